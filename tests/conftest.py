@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.dense import AWKWARD_GRAPHS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=AWKWARD_GRAPHS)
+def weights(request):
+    """The dense weight matrix of each small, awkward graph in turn."""
+    return AWKWARD_GRAPHS[request.param].copy()
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data is not in ../shared/data")
+    return folder
