@@ -1,0 +1,1 @@
+"""Sparse products, solvers and spectra. Nothing here knows any statistics."""
