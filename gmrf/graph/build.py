@@ -1,0 +1,161 @@
+"""From a list of edges, as untidy as it comes, to symmetric sparse matrices."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .ids import as_ids, as_nodes, ascending, factorize, locate
+
+MAX_EDGES = 1_000_000_000  # both directions of each must fit 32-bit indices
+MAX_EDGE_TYPES = 100
+
+# What tidying did, in words. Every kind but "repeated" changes the data.
+NOTES = {
+    "loops": "Dropped self-loops: {:,}.",
+    "zeros": "Dropped edges of weight 0: {:,}.",
+    "one way": "Made undirected the edges given in one direction only: {:,}.",
+    "conflicts": "Kept the largest weight for pairs given different weights: {:,}.",
+    "repeated": "Merged repeated edges: {:,}.",
+}
+
+
+def endpoints(pairs: Any) -> np.ndarray | pd.Index:
+    """The ids in `pairs`: an (edges, 2) array, or an index of all sources followed by all targets."""
+    if hasattr(pairs, "shape") and np.prod(pairs.shape):
+        if len(pairs.shape) != 2 or pairs.shape[1] != 2:
+            advice = " Transpose it, or use Graph.from_pyg." if pairs.shape[0] == 2 else ""
+            raise ValueError(f"pairs must have shape (edges, 2), not {tuple(pairs.shape)}.{advice}")
+        if not isinstance(pairs, pd.DataFrame):
+            return np.asarray(pairs)
+        if pairs.dtypes.nunique() > 1:  # int64 and uint64 would meet in float64, and lose digits
+            return as_ids([*pairs.iloc[:, 0], *pairs.iloc[:, 1]])
+        if pairs.dtypes.iloc[0] in (np.int32, np.int64):
+            return pairs.to_numpy()
+        return pd.Index(pd.concat([pairs.iloc[:, 0], pairs.iloc[:, 1]], ignore_index=True)).rename(None)
+    rows = [] if hasattr(pairs, "shape") else list(pairs)
+    for number, row in enumerate(rows):
+        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 2:
+            raise ValueError(f"pairs must have shape (edges, 2), but row {number} is {row!r:.60}.")
+    return as_ids([source for source, _ in rows] + [target for _, target in rows])
+
+
+def number_edges(
+    ends: np.ndarray | pd.Index, nodes: Any, source: str = "the edges"
+) -> tuple[pd.Index, np.ndarray]:
+    """The nodes (ascending, unless given) and the (edges, 2) positions of `endpoints` among them."""
+    codes, ids = factorize(ends)
+    codes = codes if codes.ndim == 2 else codes.reshape(2, -1).T
+    if codes.size and codes.min() < 0:
+        raise ValueError(f"Row {(codes < 0).any(axis=1).argmax()} of {source} lacks a node id.")
+    if nodes is None:
+        order = ascending(ids)
+        nodes, positions = ids[order], np.argsort(order)
+    else:
+        nodes = as_nodes(nodes)
+        positions = locate(nodes, ids, source, "the nodes")
+    in_place = np.array_equal(positions, np.arange(len(ids)))
+    return nodes, codes if in_place else positions.astype(np.int32)[codes]
+
+
+def checked_weights(weights: Any, pairs: np.ndarray, nodes: pd.Index) -> np.ndarray:
+    weights = np.asarray(weights)
+    if weights.shape != (len(pairs),):
+        raise ValueError(
+            f"weights must have one number per edge, shape ({len(pairs)},), not {weights.shape}."
+        )
+    if weights.dtype.kind == "c":
+        raise ValueError("Weights must be real numbers, and these are complex.")
+    numbers = np.asarray(pd.to_numeric(weights, errors="coerce"), np.float64)
+    bad = ~(np.isfinite(numbers) & (numbers >= 0))
+    if bad.any():
+        row = int(bad.argmax())
+        source, target = nodes[pairs[row]].tolist()
+        raise ValueError(
+            f"Weights must be finite and not negative, but row {row} of the edges, "
+            f"from {source!r} to {target!r}, has {weights[row]}."
+        )
+    return numbers
+
+
+def rows_by_type(types: Any, num_edges: int) -> dict[Hashable, np.ndarray]:
+    """A mask of the edges of each type, with the types in ascending order."""
+    codes, names = factorize(as_ids(types))
+    if len(codes) != num_edges:
+        raise ValueError(f"types must have one name per edge: {num_edges}, not {len(codes)}.")
+    if (codes < 0).any():
+        raise ValueError(f"Row {codes.argmin()} of the edges has no type.")
+    if len(names) > MAX_EDGE_TYPES:
+        raise ValueError(f"A graph may have at most {MAX_EDGE_TYPES} edge types, not {len(names):,}.")
+    return {names.tolist()[code]: codes == code for code in ascending(names)}
+
+
+def symmetric_matrix(
+    pairs: np.ndarray, weights: np.ndarray | None, size: int, directed: bool
+) -> tuple[sparse.csr_array, Counter[str]]:
+    """W with each pair's largest weight, and a count of each kind of tidying in `NOTES`.
+
+    An edge in one direction only is remarked on if the input is `directed`, or if others go both ways.
+    """
+    if len(pairs) > MAX_EDGES:
+        raise ValueError(f"A graph may have at most {MAX_EDGES:,} edges, and this one has {len(pairs):,}.")
+    tidied: Counter[str] = Counter()
+    keys, weights = _sorted_keys(pairs, weights, tidied)
+
+    distinct_arcs = int(np.count_nonzero(_starts_of_runs(keys)))
+    tidied["repeated"] = len(keys) - distinct_arcs
+    keys >>= 1
+    first = _starts_of_runs(keys)
+    keys = keys[first]
+    both_ways = distinct_arcs - len(keys)
+    if directed or both_ways:
+        tidied["one way"] = len(keys) - both_ways
+
+    if weights is None:
+        weights = np.ones(len(keys), np.int8)  # an eighth of the memory while the halves are added
+    elif not first.all():
+        starts = np.flatnonzero(first)
+        smallest, weights = np.minimum.reduceat(weights, starts), np.maximum.reduceat(weights, starts)
+        tidied["conflicts"] = int(np.count_nonzero(smallest < weights * (1 - 1e-6)))  # more than rounding
+
+    indptr = np.searchsorted(keys, np.arange(size + 1, dtype=np.int64) << 31).astype(np.int32)
+    keys &= 2**31 - 1
+    upper = sparse.csr_array((weights, keys.astype(np.int32), indptr), shape=(size, size))
+    del keys
+    matrix = upper + upper.T
+    matrix.data = matrix.data.astype(np.float64, copy=False)
+    return matrix, +tidied
+
+
+def _sorted_keys(
+    pairs: np.ndarray, weights: np.ndarray | None, tidied: Counter[str]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """One integer per edge, whose bits are: lower position, higher position, direction."""
+    sources, targets = pairs.T
+    keys = np.minimum(sources, targets).astype(np.int64, copy=False)
+    keys <<= 31
+    keys |= np.maximum(sources, targets).astype(np.int32, copy=False)
+    keys <<= 1
+    keys |= sources > targets
+
+    keep = sources != targets
+    tidied["loops"] = len(keep) - int(np.count_nonzero(keep))
+    if weights is not None:
+        tidied["zeros"] = int(np.count_nonzero(keep & (weights == 0)))
+        keep &= weights > 0
+    if not keep.all():
+        keys, weights = keys[keep], None if weights is None else weights[keep]
+    if weights is None:
+        keys.sort()
+        return keys, None
+    order = keys.argsort()
+    return keys[order], weights[order]
+
+
+def _starts_of_runs(values: np.ndarray) -> np.ndarray:
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts

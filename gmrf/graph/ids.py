@@ -1,0 +1,104 @@
+"""Node ids: numbering them, and joining one set of them to another."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_integer_dtype, is_string_dtype
+
+MAX_NODES = 500_000_000
+
+
+def examples(values: Iterable[Any]) -> str:
+    """The first few values, quoted so that spaces and control characters show."""
+    first = pd.Index(values, tupleize_cols=False)[:4].tolist()
+    return ", ".join(repr(value)[:60] for value in first[:3]) + (", ..." if len(first) > 3 else "")
+
+
+def check_size(num_nodes: int) -> None:
+    if num_nodes > MAX_NODES:
+        raise ValueError(f"A graph may have at most {MAX_NODES:,} nodes, and this one has {num_nodes:,}.")
+
+
+def as_ids(values: Any) -> pd.Index:
+    """A flat index. Tuples stay tuples, and numbers among text stay numbers."""
+    if isinstance(values, pd.MultiIndex):
+        return values.to_flat_index()
+    if isinstance(values, pd.Index | pd.Series | range):
+        return pd.Index(values, copy=True)
+    return pd.Index(np.array(values) if hasattr(values, "shape") else list(values), tupleize_cols=False)
+
+
+def as_nodes(values: Any, name: str = "nodes") -> pd.Index:
+    """Ids that are all present and all different."""
+    nodes = as_ids(values)
+    check_size(len(nodes))
+    if nodes.hasnans:
+        raise ValueError(f"Row {nodes.isna().argmax()} of {name} has no id.")
+    if not nodes.is_unique:
+        raise ValueError(
+            f"Ids appear more than once in {name}: {examples(nodes[nodes.duplicated()].unique())}."
+        )
+    return nodes
+
+
+def ascending(ids: pd.Index) -> np.ndarray:
+    """The permutation that sorts ids, with "9" before "10". Ids that cannot be compared keep their order."""
+    if is_string_dtype(ids) and ids.str.isdecimal().all():
+        ids = ids.str.zfill(min(ids.str.len().max(), 40)) + ids if len(ids) else ids
+    try:
+        return ids.argsort()
+    except TypeError:
+        return np.arange(len(ids))
+
+
+def factorize(ids: np.ndarray | pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Codes and distinct ids, such that ids = distinct[codes]. A missing id has code −1."""
+    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and ids.size:
+        highest = int(ids.max())
+        if ids.min() >= 0 and highest < 4 * ids.size:  # a table is faster and leaner than hashing
+            present = np.zeros(highest + 1, bool)
+            present[ids] = True
+            codes = ids if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[ids]
+            return codes, pd.Index(np.flatnonzero(present))
+    codes, distinct = pd.factorize(ids.ravel())
+    if distinct.dtype.kind == "f" and ((distinct == np.round(distinct)) & (abs(distinct) < 2**53)).all():
+        distinct = distinct.astype(np.int64)  # as np.loadtxt gives them
+    return codes.reshape(ids.shape), as_ids(np.asarray(distinct) if _is_categorical(distinct) else distinct)
+
+
+def _is_categorical(ids: Any) -> bool:
+    return isinstance(ids.dtype, pd.CategoricalDtype)
+
+
+def locate(nodes: pd.Index, ids: pd.Index, source: str, target: str) -> np.ndarray:
+    """The position in `nodes` of each id. The number 7 and the text "7" are one id, and "07" is another."""
+    keys = nodes
+    if is_integer_dtype(nodes) and is_string_dtype(ids):
+        keys = nodes.astype(str)
+    elif is_string_dtype(nodes) and is_integer_dtype(ids):
+        ids = ids.astype(str)
+    positions = keys.get_indexer(ids)
+    unknown = ids[positions < 0]
+    if len(unknown):
+        raise ValueError(
+            f"{len(unknown):,} of the ids in {source} cannot be found in {target}: {examples(unknown)}. "
+            + _explain_mismatch(nodes, unknown, target)
+        )
+    return positions
+
+
+def _explain_mismatch(nodes: pd.Index, unknown: pd.Index, target: str) -> str:
+    def loosely(ids: pd.Index) -> pd.Index:
+        return ids.astype(str).str.strip().str.lower().str.removesuffix(".0").str.lstrip("0")
+
+    loose_nodes, loose_unknown = loosely(nodes), loosely(unknown)
+    similar = np.flatnonzero(loose_unknown.isin(loose_nodes))
+    if not len(similar):
+        return f"Ids in {target} look like {examples(nodes)}."
+    spelled = nodes[loose_nodes == loose_unknown[similar[0]]]
+    return (
+        f"Is {examples(unknown[similar[:1]])} meant to be {examples(spelled[:1])}? "
+        "Ids must be spelled alike, leading zeros and letter case included."
+    )
