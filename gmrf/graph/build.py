@@ -1,14 +1,16 @@
 """From a list of edges, as untidy as it comes, to symmetric sparse matrices."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .ids import as_ids, as_nodes, ascending, factorize, locate
+from .ids import as_ids, as_nodes, ascending, check_size, factorize, locate
 
 MAX_EDGES = 1_000_000_000  # both directions of each must fit 32-bit indices
 MAX_EDGE_TYPES = 100
@@ -21,6 +23,44 @@ NOTES = {
     "conflicts": "Kept the largest weight for pairs given different weights: {:,}.",
     "repeated": "Merged repeated edges: {:,}.",
 }
+
+
+class Edges(NamedTuple):
+    """What every builder and reader makes, and `Graph` tidies."""
+
+    nodes: pd.Index
+    pairs: np.ndarray  # (edges, 2) positions in `nodes`
+    weights: Any = None
+    types: Any = None
+    directed: bool = False  # whether an edge listed once goes one way only
+
+    @classmethod
+    def numbered(cls, size: int, pairs: np.ndarray) -> Edges:
+        """Edges among the nodes 0 to size − 1."""
+        check_size(size)
+        if pairs.size and (pairs.dtype.kind not in "iu" or pairs.min() < 0 or pairs.max() >= size):
+            raise ValueError(f"The edges must join whole numbers from 0 to {size - 1}.")
+        return cls(pd.RangeIndex(size), pairs if pairs.size else np.zeros((0, 2), np.int32))
+
+    @classmethod
+    def of_matrix(cls, matrix: sparse.coo_array) -> Edges:
+        stored = slice(None) if matrix.data.all() else matrix.data != 0
+        pairs = np.stack(matrix.coords).T[stored]
+        return cls(pd.RangeIndex(matrix.shape[0]), pairs, matrix.data[stored], directed=True)
+
+    def named(self, nodes: Any) -> Edges:
+        """The same rows under other ids."""
+        nodes = self.nodes if nodes is None else as_nodes(nodes)
+        if len(nodes) != len(self.nodes):
+            raise ValueError(f"There are {len(self.nodes):,} rows, but {len(nodes):,} nodes.")
+        return self._replace(nodes=nodes)
+
+    def among(self, nodes: pd.Index | None, source: str) -> Edges:
+        """The same ids in other rows."""
+        if nodes is None:
+            return self
+        positions = locate(nodes, self.nodes, source, "the nodes").astype(np.int32)
+        return self._replace(nodes=nodes, pairs=positions[self.pairs])
 
 
 def endpoints(pairs: Any) -> np.ndarray | pd.Index:

@@ -15,8 +15,8 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from . import build
-from .ids import as_nodes, check_size, examples, locate
+from . import build, convert
+from .ids import as_nodes, examples, locate
 
 
 class GraphWarning(UserWarning):
@@ -116,8 +116,7 @@ class Graph:
         largest. `nodes` sets the order of the rows and may add isolated nodes. Without it the nodes are the
         ids in `pairs`, ascending, so that ids 0 to n − 1 are rows 0 to n − 1.
         """
-        nodes, positions = build.number_edges(build.endpoints(pairs), nodes)
-        return cls._from_positions(nodes, positions, weights, types)
+        return cls._build(build.Edges(*build.number_edges(build.endpoints(pairs), nodes), weights, types))
 
     @classmethod
     def from_adjacency(cls, W: Any, nodes: Any = None) -> Graph:
@@ -125,36 +124,38 @@ class Graph:
 
         The ids are `nodes`, or a DataFrame's labels, or else 0 to n − 1.
         """
-        if isinstance(W, pd.DataFrame) and W.shape[0] == W.shape[1]:
-            if not isinstance(W.columns, pd.RangeIndex) and not isinstance(W.index, pd.RangeIndex):
-                W = W.iloc[:, locate(as_nodes(W.columns, "W's columns"), W.index, "W's index", "its columns")]
-            labels = W.columns if isinstance(W.index, pd.RangeIndex) else W.index
-            nodes = labels if nodes is None else nodes
-        W = W if sparse.issparse(W) else np.asarray(W)
-        if W.ndim != 2 or W.shape[0] != W.shape[1]:
-            raise ValueError(f"W must be square, not {W.shape}. For a list of edges, use Graph.from_edges.")
-        check_size(W.shape[0])
-        nodes = as_nodes(range(W.shape[0]) if nodes is None else nodes)
-        if len(nodes) != W.shape[0]:
-            raise ValueError(f"W has {W.shape[0]:,} rows, but there are {len(nodes):,} nodes.")
-        if not sparse.issparse(W) and W.dtype.kind != "c":
-            W = W.astype(np.float64, copy=False)
-        entries = sparse.csr_array(W, copy=True)
-        entries.sum_duplicates()
-        entries.eliminate_zeros()
-        entries = entries.tocoo(copy=False)
-        return cls._from_positions(nodes, np.stack(entries.coords).T, entries.data, directed=True)
+        return cls._build(convert.from_adjacency(W, nodes))
 
     @classmethod
-    def _from_positions(
-        cls,
-        nodes: pd.Index,
-        pairs: np.ndarray,
-        weights: Any = None,
-        types: Any = None,
-        directed: bool = False,
+    def from_coordinates(
+        cls, points: Any, neighbours: int = 8, nodes: Any = None, geographic: bool = False
     ) -> Graph:
-        """Where every builder ends. `pairs` are (edges, 2) positions in `nodes`."""
+        """Join each of the (nodes, dimensions) points to its nearest neighbours, and they to it.
+
+        `geographic` points are (longitude, latitude) in degrees. A DataFrame's index gives the ids.
+        """
+        return cls._build(convert.from_coordinates(points, neighbours, nodes, geographic))
+
+    @classmethod
+    def from_networkx(
+        cls, network: Any, weight: str | None = "weight", edge_type: str | None = None
+    ) -> Graph:
+        """A NetworkX graph, in its node order. `weight` (1 if absent) and `edge_type` name attributes."""
+        return cls._build(convert.from_networkx(network, weight, edge_type))
+
+    @classmethod
+    def from_pyg(cls, data: Any, nodes: Any = None) -> Graph:
+        """A PyTorch Geometric `Data` with any `edge_weight` and `edge_type`, or a (2, edges) `edge_index`."""
+        return cls._build(convert.from_pyg(data, nodes))
+
+    @classmethod
+    def from_libpysal(cls, weights: Any) -> Graph:
+        """A libpysal `W` or `Graph`. Row-standardised weights give the symmetric ones that they came from."""
+        return cls._build(convert.from_libpysal(weights))
+
+    @classmethod
+    def _build(cls, edges: build.Edges) -> Graph:
+        nodes, pairs, weights, types, directed = edges
         if not len(nodes):
             raise ValueError("A graph needs at least one node.")
         if weights is not None:
@@ -181,20 +182,17 @@ class Graph:
         """A copy of W that is the caller's to change."""
         return self.adjacency.copy()
 
+    def to_networkx(self) -> Any:
+        """A NetworkX `Graph` with a `weight` on each edge; if typed, a `MultiGraph` with a `type` as well."""
+        return convert.to_networkx(self)
+
     def to_pyg(self) -> Any:
         """A PyTorch Geometric `Data` with every edge in both directions.
 
         It has `edge_weight` if any weight is not 1, and `edge_type` (positions in `edge_types`) if typed.
         """
-        import torch
-        from torch_geometric.data import Data
+        return convert.to_pyg(self)
 
-        parts = [W.tocoo() for W in self.adjacency_by_type.values() or [self.adjacency]]
-        edge_index = np.hstack([part.coords for part in parts]).astype(np.int64)
-        data = Data(edge_index=torch.from_numpy(edge_index), num_nodes=self.num_nodes)
-        weights = np.concatenate([part.data for part in parts])
-        if (weights != 1).any():
-            data.edge_weight = torch.tensor(weights, dtype=torch.get_default_dtype())
-        if self.edge_types:
-            data.edge_type = torch.from_numpy(np.repeat(range(len(parts)), [part.nnz for part in parts]))
-        return data
+    def to_libpysal(self) -> Any:
+        """A libpysal `W` with the same ids and weights."""
+        return convert.to_libpysal(self)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_integer_dtype, is_string_dtype
 
-MAX_NODES = 500_000_000
+MAX_NODES = 200_000_000
 
 
 def examples(values: Iterable[Any]) -> str:
@@ -25,6 +25,8 @@ def as_ids(values: Any) -> pd.Index:
     """A flat index. Tuples stay tuples, and numbers among text stay numbers."""
     if isinstance(values, pd.MultiIndex):
         return values.to_flat_index()
+    if isinstance(values, pd.Index | pd.Series) and isinstance(values.dtype, pd.CategoricalDtype):
+        return pd.Index(np.array(values), name=values.name)
     if isinstance(values, pd.Index | pd.Series | range):
         return pd.Index(values, copy=True)
     return pd.Index(np.array(values) if hasattr(values, "shape") else list(values), tupleize_cols=False)
@@ -32,6 +34,8 @@ def as_ids(values: Any) -> pd.Index:
 
 def as_nodes(values: Any, name: str = "nodes") -> pd.Index:
     """Ids that are all present and all different."""
+    if isinstance(values, pd.DataFrame | int):
+        raise ValueError(f"{name} must be a list of ids, such as table.index or range(n).")
     nodes = as_ids(values)
     check_size(len(nodes))
     if nodes.hasnans:
@@ -45,8 +49,8 @@ def as_nodes(values: Any, name: str = "nodes") -> pd.Index:
 
 def ascending(ids: pd.Index) -> np.ndarray:
     """The permutation that sorts ids, with "9" before "10". Ids that cannot be compared keep their order."""
-    if is_string_dtype(ids) and ids.str.isdecimal().all():
-        ids = ids.str.zfill(min(ids.str.len().max(), 40)) + ids if len(ids) else ids
+    if len(ids) and is_string_dtype(ids) and ids.str.isdecimal().all():
+        ids = ids.str.zfill(min(ids.str.len().max(), 40)) + ids
     try:
         return ids.argsort()
     except TypeError:
@@ -65,11 +69,7 @@ def factorize(ids: np.ndarray | pd.Index) -> tuple[np.ndarray, pd.Index]:
     codes, distinct = pd.factorize(ids.ravel())
     if distinct.dtype.kind == "f" and ((distinct == np.round(distinct)) & (abs(distinct) < 2**53)).all():
         distinct = distinct.astype(np.int64)  # as np.loadtxt gives them
-    return codes.reshape(ids.shape), as_ids(np.asarray(distinct) if _is_categorical(distinct) else distinct)
-
-
-def _is_categorical(ids: Any) -> bool:
-    return isinstance(ids.dtype, pd.CategoricalDtype)
+    return codes.reshape(ids.shape), as_ids(distinct)
 
 
 def locate(nodes: pd.Index, ids: pd.Index, source: str, target: str) -> np.ndarray:
@@ -89,10 +89,13 @@ def locate(nodes: pd.Index, ids: pd.Index, source: str, target: str) -> np.ndarr
     return positions
 
 
-def _explain_mismatch(nodes: pd.Index, unknown: pd.Index, target: str) -> str:
-    def loosely(ids: pd.Index) -> pd.Index:
-        return ids.astype(str).str.strip().str.lower().str.removesuffix(".0").str.lstrip("0")
+def loosely(values: pd.Index) -> pd.Index:
+    """Text without the differences that are usually accidents: case, width, leading zeros, a final point."""
+    text = values.astype(str).str.normalize("NFKC").str.strip().str.lower()
+    return text.str.removesuffix(".0").str.rstrip(".").str.lstrip("0")
 
+
+def _explain_mismatch(nodes: pd.Index, unknown: pd.Index, target: str) -> str:
     loose_nodes, loose_unknown = loosely(nodes), loosely(unknown)
     similar = np.flatnonzero(loose_unknown.isin(loose_nodes))
     if not len(similar):

@@ -1,0 +1,121 @@
+"""Reading a column of cells as numbers or as text."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from .cells import Cells
+from .ids import examples, loosely
+
+_SPACES = " \u00a0\u202f'’"  # between thousands
+
+
+def _number_pattern(mark: str, thousands: str) -> str:
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{thousands}{_SPACES}][0-9]{{3}})+)"
+    return rf"(?i)[+−-]?(({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)(e[+-]?[0-9]+)?|inf|infinity)"
+
+
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark
+_AMOUNT = rf"[($€£+−-]* ?[0-9][0-9.,{_SPACES}]*[)%$€£-]*"  # a number to a person, if not to us
+
+
+def as_text(cells: Cells, column: pd.Series) -> pd.Series:
+    """The column as typed, with NaN where it is unknown."""
+    if column.dtype.kind == "f":  # Parquet's class 1.0 is class 1
+        column = column.convert_dtypes()
+    text = _known(cells, column)
+    spellings = pd.Index(text.dropna().unique())
+    if not spellings.str.isascii().all():  # "é" is one character or two, by who saved it
+        text = text.str.normalize("NFC")
+        spellings = spellings.str.normalize("NFC").unique()
+    if len(spellings) <= 1000:
+        keys = loosely(spellings)
+        if len(twins := keys[keys.duplicated()]):
+            alike = examples(spellings[keys == twins[0]])
+            warnings.warn(
+                f"{cells.path}: column {column.name!r} has {alike} as different values.", stacklevel=2
+            )
+    return text
+
+
+def as_numbers_or_text(cells: Cells, column: pd.Series) -> pd.Series:
+    """Numbers if at least half of the cells, or of the distinct cells, look like numbers."""
+    if is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        return as_text(cells, column)
+    if not is_numeric_dtype(column) and _cast(text := _known(cells, column)) is None:
+        counts = text.value_counts()
+        numeric = counts.index.str.fullmatch(NUMBER["."]) | counts.index.str.fullmatch(_AMOUNT)
+        if numeric.mean() < 0.5 and counts[numeric].sum() < counts.sum() / 2:
+            return as_text(cells, column)
+    advice = " Correct it, list it in the missing option, or name the column in the text option."
+    return as_numbers(cells, column, advice)
+
+
+def as_numbers(cells: Cells, column: pd.Series, advice: str = "") -> pd.Series:
+    """Finite float64, with NaN where unknown. Any other cell is an error, which ends with `advice`."""
+    if is_numeric_dtype(column):
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+    else:
+        numbers = _parse(cells, _known(cells, column), advice)
+    refuse_cells(cells, column, np.isinf(numbers), "is not a finite number.")
+    return pd.Series(numbers, name=column.name)
+
+
+def refuse_cells(cells: Cells, column: pd.Series, bad: np.ndarray | pd.Series, fault: str) -> None:
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"{cells.where(row)}: {str(column.iloc[row])[:60]!r} in column {column.name!r} {fault}"
+        )
+
+
+def _known(cells: Cells, column: pd.Series) -> pd.Series:
+    text, missing = column.astype(str), cells.options.missing
+    return text.mask(text.isin(["", *([missing] if isinstance(missing, str) else missing)]))
+
+
+def _cast(text: pd.Series) -> np.ndarray | None:
+    try:
+        return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse(cells: Cells, text: pd.Series, advice: str) -> np.ndarray:
+    numbers = _cast(text)
+    if numbers is not None and (_marks(text.iloc[:100]) == {"."} or not _has(text, ".").any()):
+        return numbers
+    marks = _marks(text)
+    if not marks:
+        misfits = (text.notna() & ~text.str.fullmatch(pattern) for pattern in NUMBER.values())
+        refuse_cells(cells, text, min(misfits, key=np.count_nonzero), f"is not a number.{advice}")
+    mark = marks.pop() if len(marks) == 1 else _settle_mark(cells, text)
+    digits = text.str.replace(f"[{'.,'.replace(mark, '')}{_SPACES}]", "", regex=True)
+    return np.asarray(_cast(digits.str.replace(",", ".").str.replace("−", "-")))
+
+
+def _has(text: pd.Series, mark: str) -> pd.Series:
+    return text.str.contains(mark, regex=False)
+
+
+def _marks(text: pd.Series) -> set[str]:
+    """The decimal marks under which every cell is a number."""
+    return {mark for mark, pattern in NUMBER.items() if text.dropna().str.fullmatch(pattern).all()}
+
+
+def _settle_mark(cells: Cells, text: pd.Series) -> str:
+    """The decimal mark of a column like 1.234 or 1,234, which is a number under either."""
+    mark = "," if _has(text, ",").any() else "."
+    separator = cells.options.separator
+    if cells.options.decimal or not _has(text, mark).any() or (mark, separator) == (".", ","):
+        return cells.options.decimal or "."
+    columns = (_marks(_known(cells, column)) for _, column in cells.frame.head(1000).items())
+    elsewhere = {marks.pop() for marks in columns if len(marks) == 1}
+    usual = {"."} if separator != ";" else set()
+    if (elsewhere or usual) != {mark}:
+        fault = "may have decimals or thousands. Set the decimal option to the decimal mark, '.' or ','."
+        refuse_cells(cells, text, _has(text, mark), fault)
+    return mark

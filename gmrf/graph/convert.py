@@ -1,0 +1,195 @@
+"""Edges from the objects of other libraries, and back."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .build import MAX_EDGES, Edges
+from .ids import as_ids, as_nodes, check_size, locate
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+def optional(package: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+
+
+def from_adjacency(W: Any, nodes: Any) -> Edges:
+    W = W if sparse.issparse(W) or isinstance(W, pd.DataFrame) else np.asarray(W)
+    if W.ndim != 2 or W.shape[0] != W.shape[1]:
+        raise ValueError(f"W must be square, not {W.shape}. For a list of edges, use Graph.from_edges.")
+    check_size(W.shape[0])
+    if isinstance(W, pd.DataFrame):
+        labels = [as_nodes(axis, "W") for axis in W.axes if not isinstance(axis, pd.RangeIndex)]
+        if len(labels) == 2:
+            W = W.iloc[:, locate(labels[1], labels[0], "W's index", "its columns")]
+        if labels:
+            edges = from_adjacency(W.to_numpy(), labels[0])
+            return edges.among(None if nodes is None else as_nodes(nodes), "W")
+    if not sparse.issparse(W) and not np.iscomplexobj(W):
+        W = np.asarray(W, np.float64)
+    entries = sparse.csr_array(W, copy=True)
+    entries.sum_duplicates()
+    return Edges.of_matrix(entries.tocoo(copy=False)).named(nodes)
+
+
+def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool) -> Edges:
+    from scipy.spatial import KDTree
+
+    if isinstance(points, pd.DataFrame):
+        if nodes is not None:
+            raise ValueError("A DataFrame of points gives the nodes by its index. Leave out nodes.")
+        nodes = points.index
+    points = np.asarray(points, np.float64)
+    if points.ndim != 2 or (geographic and points.shape[1] != 2):
+        raise ValueError(
+            f"points must have shape (nodes, {2 if geographic else 'dimensions'}), not {points.shape}."
+        )
+    if not np.isfinite(points).all():
+        raise ValueError(
+            f"Row {np.isfinite(points).all(axis=1).argmin()} of the points is missing or infinite."
+        )
+    size = len(points)
+    most = min(size - 1, MAX_EDGES // max(size, 1))
+    if neighbours != int(neighbours) or not 1 <= neighbours <= most:
+        raise ValueError(f"With {size:,} points, neighbours must be from 1 to {most:,}, not {neighbours}.")
+    if geographic:
+        if (abs(points[:, 1]) > 90).any():
+            raise ValueError("Geographic points are (longitude, latitude), but the second column exceeds 90.")
+        longitude, latitude = np.radians(points.T)
+        radius = np.cos(latitude)
+        points = np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
+
+    _, nearest = KDTree(points).query(points, int(neighbours) + 1, workers=-1)
+    is_self = nearest == np.arange(size)[:, None]
+    is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
+    sources = np.repeat(np.arange(size), int(neighbours))
+    chosen = sparse.csr_array((np.ones(len(sources), bool), (sources, nearest[~is_self])), shape=(size, size))
+    return Edges.of_matrix((chosen + chosen.T).tocoo()).named(nodes)
+
+
+def from_networkx(network: Any, weight: str | None, edge_type: str | None) -> Edges:
+    position = {node: row for row, node in enumerate(network)}
+    edges = list(network.edges(data=True))
+    pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.int64).reshape(-1, 2)
+    if weight not in (None, "weight") and edges and not any(weight in data for *_, data in edges):
+        raise ValueError(f"No edge has an attribute called {weight!r}.")
+    weights = None if weight is None else [data.get(weight, 1) for *_, data in edges]
+    types = None if edge_type is None else [data.get(edge_type) for *_, data in edges]
+    return Edges(as_nodes(position), pairs, weights, types, network.is_directed())
+
+
+def to_networkx(graph: Graph) -> Any:
+    networkx = optional("networkx", "Graph.to_networkx")
+    network = networkx.MultiGraph() if graph.edge_types else networkx.Graph()
+    ids = graph.nodes.tolist()
+    network.add_nodes_from(ids)
+    for name, W in (graph.adjacency_by_type or {None: graph.adjacency}).items():
+        upper = sparse.triu(W, format="coo")
+        edges = zip(upper.row.tolist(), upper.col.tolist(), upper.data.tolist(), strict=True)
+        attributes = {} if name is None else {"type": name}
+        network.add_weighted_edges_from(((ids[i], ids[j], weight) for i, j, weight in edges), **attributes)
+    return network
+
+
+def from_pyg(data: Any, nodes: Any) -> Edges:
+    def array(value: Any) -> Any:
+        return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+    edge_index = np.asarray(array(getattr(data, "edge_index", data if hasattr(data, "shape") else None)))
+    if edge_index.ndim != 2 or len(edge_index) != 2:
+        raise ValueError(
+            f"Expected a Data object or an edge_index of shape (2, edges), not {edge_index.shape}."
+        )
+    nodes = None if nodes is None else as_ids(nodes)
+    size = getattr(data, "num_nodes", None) or (
+        edge_index.max(initial=-1) + 1 if nodes is None else len(nodes)
+    )
+    weights, types = (array(getattr(data, name, None)) for name in ("edge_weight", "edge_type"))
+    edges = Edges.numbered(int(size), edge_index.T).named(nodes)
+    return edges._replace(weights=weights, types=types, directed=True)
+
+
+def to_pyg(graph: Graph) -> Any:
+    Data = optional("torch_geometric", "Graph.to_pyg").data.Data
+    import torch
+
+    parts = [W.tocoo() for W in graph.adjacency_by_type.values() or [graph.adjacency]]
+    edge_index = np.hstack([part.coords for part in parts]).astype(np.int64)
+    data = Data(edge_index=torch.from_numpy(edge_index), num_nodes=graph.num_nodes)
+    weights = np.concatenate([part.data for part in parts])
+    if (weights != 1).any():
+        data.edge_weight = torch.tensor(weights, dtype=torch.get_default_dtype())
+    if graph.edge_types:
+        data.edge_type = torch.from_numpy(np.repeat(range(len(parts)), [part.nnz for part in parts]))
+    return data
+
+
+def from_libpysal(weights: Any) -> Edges:
+    """From either of libpysal's classes: `weights.W`, or the newer `graph.Graph`."""
+    if hasattr(weights, "unique_ids"):
+        ids, neighbours, values = weights.unique_ids, weights.neighbors, weights.weights
+    else:
+        ids, neighbours, values = weights.id_order, weights.neighbors, weights.weights
+        if weights.transform in "RV":  # rescaled row by row, but a W remembers its originals
+            values = weights.transformations["O"]
+    position = {node: row for row, node in enumerate(ids)}
+    rows = np.repeat(np.arange(len(ids)), [len(neighbours[node]) for node in ids])
+    columns = np.array([position[other] for node in ids for other in neighbours[node]], np.int64)
+    entries = np.array([value for node in ids for value in values[node]], np.float64)
+    W = sparse.csr_array((entries, (rows, columns)), shape=(len(ids), len(ids)))
+    W.eliminate_zeros()
+    return Edges.of_matrix(_unstandardised(W).tocoo()).named(ids)
+
+
+def _unstandardised(P: sparse.csr_array) -> sparse.csr_array:
+    """The symmetric W with P = D⁻¹W, if P's rows sum to 1 and there is one; otherwise P.
+
+    Symmetry means dᵢPᵢⱼ = dⱼPⱼᵢ, which fixes the degrees along a spanning forest. Each component's scale is
+    lost, and cancels in S; it is chosen so that the largest weight is 1.
+    """
+    from scipy.sparse import csgraph
+
+    size = P.shape[0]
+    rows = np.repeat(np.arange(size), np.diff(P.indptr))
+    if not (P.nnz and (P.data > 0).all() and np.allclose(P.sum(axis=1)[rows], 1)):
+        return P
+    if np.allclose(P.data * np.diff(P.indptr)[rows], 1):  # from 0/1 weights, symmetric or not
+        return P.sign()
+
+    mutual = P.multiply(P.T)
+    count, component = csgraph.connected_components(mutual, directed=False)
+    roots = np.unique(component, return_index=True)[1]
+    _, parent, _ = csgraph.dijkstra(
+        mutual, indices=roots, return_predecessors=True, unweighted=True, min_only=True
+    )
+    parent[roots] = roots
+    children = np.flatnonzero(parent != np.arange(size))
+    log_degree = np.zeros(size)
+    if len(children):
+        log_degree[children] = np.log(P[parent[children], children] / P[children, parent[children]])
+    while (parent != parent[parent]).any():  # sum the ratios up to the root, doubling the reach each time
+        log_degree, parent = log_degree + log_degree[parent], parent[parent]
+
+    log_weight = np.log(P.data) + log_degree[rows]
+    largest = np.full(count, -np.inf)
+    np.maximum.at(largest, component[rows], log_weight)
+    W = sparse.csr_array((np.exp(log_weight - largest[component[rows]]), P.indices, P.indptr), shape=P.shape)
+    is_symmetric = np.allclose(W[rows, P.indices], W[P.indices, rows], atol=0)
+    return W if is_symmetric else P
+
+
+def to_libpysal(graph: Graph) -> Any:
+    libpysal = optional("libpysal", "Graph.to_libpysal")
+    ids, W = graph.nodes.tolist(), graph.adjacency.tolil()
+    neighbours = {node: [ids[column] for column in row] for node, row in zip(ids, W.rows, strict=True)}
+    return libpysal.weights.W(neighbours, dict(zip(ids, W.data, strict=True)), ids, silence_warnings=True)

@@ -1,0 +1,46 @@
+"""The operator I − Σₜ αₜ Sₜ of a graph, and the checks on α that make it positive definite."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmrf.graph.graph import Graph
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.linalg.boundary import is_traced
+from gmrf.linalg.operators import Shifted
+
+
+def checked_alphas(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, ...]:
+    """One α for all edges, or one for each of `graph.edge_types`, from a number, a mapping or a sequence."""
+    if isinstance(alpha, Mapping | pd.Series):
+        if set(alpha.keys()) != set(graph.edge_types):
+            raise ValueError(
+                f"{name} is given for {list(alpha.keys())}, but the edge types are {list(graph.edge_types)}."
+            )
+        alphas = tuple(alpha[kind] for kind in graph.edge_types)
+    elif isinstance(alpha, list | tuple) or np.ndim(alpha) > 0:
+        alphas = tuple(alpha)
+        if len(alphas) != max(1, len(graph.edge_types)):
+            raise ValueError(f"{name} has {len(alphas)} values, for {len(graph.edge_types)} edge types.")
+    else:
+        alphas = (alpha,)
+    for value in alphas:
+        if not is_traced(value) and (value is None or isinstance(value, str) or not -1 < value < 1):
+            raise ValueError(f"{name} must be a number strictly between -1 and 1, not {value!r}.")
+    return tuple(value if is_traced(value) else float(value) for value in alphas)
+
+
+def unit_precision(graph: Graph, alpha: Any) -> Shifted:
+    """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`."""
+    adjacency, alphas = normalized_adjacency(graph), checked_alphas(graph, alpha)
+    return Shifted(adjacency.matrices_by_type if len(alphas) > 1 else (adjacency.matrix,), alphas)
+
+
+def condition_bound(precision: Shifted) -> float:
+    """The largest condition number that `unit_precision` can have; infinite if α is traced."""
+    if is_traced(precision.weights):
+        return np.inf
+    largest = np.abs(precision.weights).max()
+    return float((1 + largest) / (1 - largest))

@@ -1,0 +1,123 @@
+"""Edge lists: telling a header from a first edge, and finding the two columns of ids."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from . import build
+from .cells import SKIP_ADVICE, Cells
+from .columns import NUMBER, as_numbers, as_text, refuse_cells
+from .ids import examples
+
+_SOURCE = re.compile(r"(?i)#?(source|src|from|origin|focal)[ _.]?(node)?[ _.]?(id)?")
+_TARGET = re.compile(r"(?i)(target|tgt|dst|dest|destination|to|neighbou?r)[ _.]?(node)?[ _.]?(id)?")
+# These name the ends in a header, but are just as likely to be ids.
+_SHORT_NAMES = [("u", "v"), ("i", "j"), ("node1", "node2"), ("node_1", "node_2"), ("id1", "id2")]
+
+Column = str | int
+
+
+def read_edges(
+    cells: Cells,
+    nodes: pd.Index | None,
+    weight: Column | None,
+    edge_type: Column | None,
+    ends: Sequence[Column] | None,
+) -> build.Edges:
+    if cells.frame.shape[1] < 2:
+        raise ValueError(
+            f"{cells.path} has one column, and an edge list needs two. "
+            "If something else stands between the ids, set the separator option."
+        )
+    if not cells.has_header:
+        named = [str(name) for name in (weight, edge_type, *(ends or ())) if name is not None]
+        if _starts_with_header(cells, nodes, named):
+            cells = cells.under_header()
+        elif cells.has_title:
+            above = replace(cells, has_header=False).where(-1)
+            raise ValueError(f"{above}: an edge needs two ids, and this line has one. {SKIP_ADVICE}")
+    if cells.frame.empty and nodes is None:
+        raise ValueError(f"{cells.path} has a header but no edges.")
+
+    pairs = pd.concat([cells.ids(name) for name in _end_columns(cells, ends, [weight, edge_type])], axis=1)
+    _refuse_second_header(cells, pairs)
+    weights = types = None
+    if weight is not None:
+        weights = as_numbers(cells, cells.column(weight))
+        refuse_cells(cells, cells.column(weight), ~(weights >= 0), "is not a weight, which is 0 or more.")
+    if edge_type is not None:
+        as_typed = replace(cells, options=replace(cells.options, missing=()))
+        types = as_text(as_typed, cells.ids(edge_type))
+    return build.Edges(*build.number_edges(build.endpoints(pairs), nodes, str(cells.path)), weights, types)
+
+
+def _usual_ends(names: Sequence[str]) -> list[str] | None:
+    sources, targets = (list(filter(pattern.fullmatch, names)) for pattern in (_SOURCE, _TARGET))
+    return sources + targets if len(sources) == len(targets) == 1 else None
+
+
+def _starts_with_header(cells: Cells, nodes: pd.Index | None, named: list[str]) -> bool:
+    if cells.options.header is not None:
+        return cells.options.header
+    first, below = cells.frame.iloc[0], cells.frame.iloc[1:]
+    wanted = [name.casefold() for name in named if not name.isdecimal()]
+    if _usual_ends(first.tolist()) or first.str.casefold().isin(wanted).any():
+        return True
+    if first.iloc[0] == "":  # pandas and R leave the row numbers unnamed
+        return below.iloc[:, 0].str.isdecimal().all() and below.iloc[:, 0].is_unique
+
+    ids = first.iloc[:2]
+    if ids.str.fullmatch(NUMBER["."]).any():
+        return False
+    if nodes is not None:
+        return not nodes.astype(str).isin(ids).any()
+    if any(below[name].isin(ids).any() for name in ids.index):
+        return False
+    # A word above numbers is a name, and a number is not.
+    is_number = cells.frame.head(100).apply(lambda column: column.str.fullmatch(NUMBER["."]))
+    if len(below) and (is_number.iloc[1:].all() & ~is_number.iloc[0]).any():
+        return True
+    if is_number.iloc[0].any():
+        return False
+    raise ValueError(
+        f"{cells.where(0)}: {examples(ids)} may be column names or an edge. Set the header option."
+    )
+
+
+def _end_columns(
+    cells: Cells, ends: Sequence[Column] | None, others: list[Column | None]
+) -> Sequence[Column]:
+    if ends is not None:
+        if isinstance(ends, str) or len(ends) != 2:
+            raise ValueError(f"Name two columns in the ends option, not {ends!r}.")
+        return ends
+    taken = ["", *(cells.column(name).name for name in others if name is not None)]
+    names = [name for name in cells.frame.columns if name not in taken]
+    if usual := _usual_ends(names):
+        return usual
+    for pair in _SHORT_NAMES:
+        if set(pair) <= {name.casefold() for name in names}:
+            return pair
+    advice = "Name the two columns of ids in the ends option."
+    if len(names) < 2:
+        raise ValueError(f"{cells.path} has no two columns left for the ends of the edges. {advice}")
+    if len(names) > 4 and len(names) - len(cells.frame) in (0, 1):
+        raise ValueError(f"{cells.path} is square like a matrix, but must have one edge to a row. {advice}")
+    return names[:2]
+
+
+def _refuse_second_header(cells: Cells, pairs: pd.DataFrame) -> None:
+    """A header among the edges, as export details above it or joined files leave, would become two nodes."""
+    if cells.line_number is None:
+        return
+    rows = list(np.flatnonzero((pairs == pairs.columns).all(axis=1))) if cells.has_header else []
+    if cells.options.header is None and cells.options.skip is None and not _usual_ends(list(pairs)):
+        rows += [row for row, *ids in pairs.head(20).itertuples() if _usual_ends(ids)]
+    if rows:
+        row = int(min(rows))
+        raise ValueError(
+            f"{cells.where(row)}: {examples(pairs.iloc[row])} is a header, not an edge. {SKIP_ADVICE}"
+        )
