@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -21,3 +22,23 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the reference data is not in ../shared/data")
     return folder
+
+
+@pytest.fixture(params=["default", "jax"])
+def route(request, monkeypatch):
+    """The machine's own product, then the accelerators' pure JAX one."""
+    monkeypatch.setenv("GMRF_PRODUCT", request.param)
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one with each XLA compilation."""
+    events = []
+
+    def listen(event, *_, **__):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)

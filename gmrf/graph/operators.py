@@ -1,0 +1,139 @@
+"""A graph on the device: S = D^-½ W D^-½, with rows padded to a bucket and ordered for the cache."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from gmrf.graph.graph import Graph
+from gmrf.linalg.boundary import is_traced
+from gmrf.linalg.padding import SMALL, aligned_zeros, bucket
+from gmrf.linalg.sparse import SparseMatrix, empty_csr, from_csr_arrays, sparse_matrix
+
+FITS_IN_CACHE = 4 * SMALL
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizedAdjacency:
+    """S, and the way between rows that follow `graph.nodes` and the `size` rows that it has on the device.
+
+    Attributes:
+        weights: W, or a weighted sum of its parts.
+        scale: (nodes,) D^-½, with 0 at isolated nodes.
+        order: the node in each row on the device; None if the nodes keep their order.
+        parts: Wₜ for each edge type.
+    """
+
+    weights: csr_array
+    scale: np.ndarray
+    order: np.ndarray | None
+    parts: tuple[csr_array, ...] = ()
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.scale)
+
+    @property
+    def size(self) -> int:
+        return bucket(self.num_nodes)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """(nodes,) the row of each node on the device."""
+        slots = np.arange(self.num_nodes, dtype=np.int32)
+        if self.order is not None:
+            slots[self.order] = slots.copy()
+        return slots
+
+    @cached_property
+    def matrix(self) -> SparseMatrix:
+        """S on the device, (size, size)."""
+        shape = self.size, self.size
+        if self.num_nodes <= FITS_IN_CACHE:
+            return sparse_matrix(self.to_scipy(), shape, symmetric=True)
+        from gmrf.linalg.rearrange import scale_and_permute
+
+        source = self.weights.indptr, self.weights.indices, self.weights.data
+        target = empty_csr(self.size, self.weights.nnz)
+        scale_and_permute(
+            source, self.scale, self.slots if self.order is None else self.order, self.slots, target
+        )
+        return from_csr_arrays(target, shape)
+
+    @cached_property
+    def matrices_by_type(self) -> tuple[SparseMatrix, ...]:
+        """Sₜ = D^-½ Wₜ D^-½ on the device, in the order of `graph.edge_types`."""
+        return tuple(replace(self, weights=part, parts=()).matrix for part in self.parts)
+
+    def mixed(self, coefficients: np.ndarray) -> "NormalizedAdjacency":
+        """Σₜ coefficientₜ Sₜ, in the same layout."""
+        weights = sum(coefficient * part for coefficient, part in zip(coefficients, self.parts, strict=True))
+        return replace(self, weights=weights, parts=())
+
+    def to_scipy(self, rows: np.ndarray | None = None) -> csr_array:
+        """S on the host, in the order of `graph.nodes`; or only some of its rows."""
+        weights, scale = (
+            (self.weights, self.scale) if rows is None else (self.weights[rows], self.scale[rows])
+        )
+        return diags_array(scale) @ weights @ diags_array(self.scale)
+
+    def enter(self, values: Any) -> Any:
+        """(nodes, ...) values as (size, ...) rows for the device, with zeros as padding. NumPy stays NumPy."""
+        if is_traced(values):
+            values = values if self.order is None else values[self.order]
+            return jnp.pad(values, [(0, self.size - self.num_nodes)] + [(0, 0)] * (values.ndim - 1))
+        values = np.asarray(values)
+        rows = aligned_zeros((self.size, *values.shape[1:]), values.dtype)
+        if self.order is None:
+            rows[: self.num_nodes] = values
+        else:
+            values.take(self.order, axis=0, out=rows[: self.num_nodes], mode="clip")
+        return rows
+
+    def leave(self, rows: Any) -> Any:
+        """The inverse of `enter`. Values that are not traced come back as a new NumPy array."""
+        if is_traced(rows):
+            return rows[: self.num_nodes] if self.order is None else rows[self.slots]
+        return np.asarray(rows).take(self.slots, axis=0)
+
+
+_prepared: WeakKeyDictionary[Graph, NormalizedAdjacency] = WeakKeyDictionary()
+
+
+def normalized_adjacency(graph: Graph) -> NormalizedAdjacency:
+    """The graph's S, which is prepared once and kept for as long as the graph lives."""
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"Expected a gmrf.Graph, not {type(graph).__name__}. Build one with Graph.from_edges or "
+            "Graph.from_adjacency."
+        )
+    if graph not in _prepared:
+        scale = np.where(graph.degrees > 0, graph.degrees, np.inf) ** -0.5
+        parts = tuple(graph.adjacency_by_type.values())
+        _prepared[graph] = NormalizedAdjacency(graph.adjacency, scale, _local_order(graph.adjacency), parts)
+    return _prepared[graph]
+
+
+def _local_order(weights: csr_array) -> np.ndarray | None:
+    """An order that keeps neighbours close in memory; None where the given one is about as good."""
+    if weights.shape[0] <= FITS_IN_CACHE or weights.nnz == 0 or jax.default_backend() != "cpu":
+        return None
+    entries = np.linspace(0, weights.nnz - 1, 2000).astype(weights.indptr.dtype)
+    rows, columns = np.searchsorted(weights.indptr, entries, side="right") - 1, weights.indices[entries]
+
+    def distant_share(rows: np.ndarray, columns: np.ndarray) -> float:
+        return float(np.mean(np.abs(rows - columns) > FITS_IN_CACHE / 2))
+
+    if distant_share(rows, columns) < 0.2:
+        return None
+    from gmrf.linalg.rearrange import breadth_first
+
+    order, _ = breadth_first(weights.indptr, weights.indices)
+    slots = np.empty_like(order)
+    slots[order] = np.arange(len(order))
+    return order if distant_share(slots[rows], slots[columns]) < distant_share(rows, columns) - 0.2 else None

@@ -1,0 +1,116 @@
+"""Label propagation, feature smoothing and residual propagation: conditional means with zero prior mean.
+
+Here M = I + ωN with ω = α/(1 − α), which is (I − αS)/(1 − α) away from isolated nodes. L is the labelled
+nodes and U the rest. All three functions can be differentiated in α and in the values.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gmrf.graph import Graph
+from gmrf.graph.coupling import condition_bound, unit_precision
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.values import node_columns, shaped_like
+from gmrf.linalg.blocks import Block, principal_block
+from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.linalg.operators import Shifted
+from gmrf.linalg.solver import MAX_STEPS, Solver
+
+MAX_COLUMNS = 64  # wider arrays are solved in turns, which bounds the memory
+
+
+@boundary
+def label_propagation(
+    graph: Graph, y: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS
+) -> Any:
+    """E[y | y_L]: labels stay, and the rest become −M_UU⁻¹ M_UL y_L.
+
+    Args:
+        y: (nodes,) or (nodes, columns), NaN where unknown. Centre it first: S does not preserve constants.
+        alpha: in (−1, 1), or a mapping with one value for each edge type.
+        rtol: the bound on the true relative residual; by default about 1e-10 in float64 and 1e-6 in float32.
+    """
+    labels = node_columns(graph, y, "y", allow_missing=True)
+    solver = Solver("Label propagation", rtol, max_steps)
+    return shaped_like(graph, y, _fill(graph, labels, _is_missing(labels), alpha, solver))
+
+
+@boundary
+def residual_propagation(
+    graph: Graph, base: Any, y: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS
+) -> Any:
+    """Correct the predictions `base` by their propagated errors: base_U − M_UU⁻¹ M_UL (y_L − base_L).
+
+    `base` has the shape of `y`. The other arguments are those of `label_propagation`.
+    """
+    predicted, labels = node_columns(graph, base, "base"), node_columns(graph, y, "y", allow_missing=True)
+    if predicted.shape != labels.shape:
+        raise ValueError(f"base has {predicted.shape[1]} columns, but y has {labels.shape[1]}.")
+    hidden, solver = _is_missing(labels), Solver("Residual propagation", rtol, max_steps)
+    corrected = predicted + _fill(graph, labels - predicted, hidden, alpha, solver)
+    return shaped_like(graph, y, (jnp if is_traced(corrected) else np).where(hidden, corrected, labels))
+
+
+@boundary
+def smooth_features(
+    graph: Graph, X: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS
+) -> Any:
+    """M⁻¹X for X of shape (nodes,) or (nodes, columns): (1 − α)(I − αS)⁻¹X, with isolated nodes unchanged."""
+    features, adjacency = node_columns(graph, X, "X"), normalized_adjacency(graph)
+    precision = unit_precision(graph, alpha)
+    if len(precision.weights) > 1:
+        raise ValueError("Features are smoothed with one alpha, not with one for each edge type.")
+    solver = Solver("Feature smoothing", rtol, max_steps, condition_bound(precision))
+    gain = 1 - precision.weights[0] * (adjacency.scale[:, None] > 0)
+    if is_traced(features, alpha):
+        rhs = adjacency.enter((gain * features).astype(_traced_dtype(features, alpha)))
+        return shaped_like(graph, X, adjacency.leave(solver(precision, rhs)))
+
+    def smooth(columns: np.ndarray) -> np.ndarray:
+        rhs = adjacency.enter(columns)
+        rhs *= adjacency.enter(gain)
+        return adjacency.leave(solver(precision, rhs))
+
+    if 0 < features.shape[1] <= MAX_COLUMNS:
+        return shaped_like(graph, X, smooth(features))
+    smoothed = np.empty_like(features)
+    for start in range(0, features.shape[1], MAX_COLUMNS):
+        turn = slice(min(start, features.shape[1] - MAX_COLUMNS), start + MAX_COLUMNS)  # all of one width
+        smoothed[:, turn] = smooth(features[:, turn])
+    return shaped_like(graph, X, smoothed)
+
+
+def _is_missing(values: Any) -> Any:
+    return values != values  # true at NaN, for NumPy and traced arrays alike
+
+
+def _fill(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> Any:
+    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, alpha)
+    if not is_traced(hidden) and (hidden == hidden[:, :1]).all():
+        hidden = hidden[:, :1]
+    block = principal_block(precision.matrices, adjacency.enter(hidden))
+    labels = adjacency.enter(labels)
+    if is_traced(labels, alpha):
+        labels = jnp.asarray(labels, _traced_dtype(labels, alpha))
+    solver = replace(solver, condition=condition_bound(precision))
+    filled = solver(replace(precision, matrices=block.matrices), _pull(precision, block, labels))
+    return adjacency.leave(_merge(block, labels, filled))
+
+
+@jax.jit
+def _pull(precision: Shifted, block: Block, labels: jax.Array) -> jax.Array:
+    """−Γ_UL y_L."""
+    return -block.restrict(precision @ jnp.where(jnp.isnan(labels), 0, labels))
+
+
+@jax.jit
+def _merge(block: Block, labels: jax.Array, filled: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isnan(labels), block.extend(filled), labels)
+
+
+def _traced_dtype(values: Any, alpha: Any) -> Any:
+    return values.dtype if is_traced(values) else jnp.result_type(float, *jax.tree.leaves(alpha))

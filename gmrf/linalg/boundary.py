@@ -1,0 +1,38 @@
+"""The one wrapper between users and JAX, which settles precision without touching the global x64 flag."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether `jit`, `grad` or `vmap` is looking at any of the values."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values, is_leaf=_is_data))
+
+
+def _is_data(value: Any) -> bool:
+    """Walking a long list of labels would be slow, and dict keys of mixed types cannot be sorted."""
+    if isinstance(value, dict):
+        return not is_traced(*value.values())
+    return isinstance(value, list) and len(value) > 1000
+
+
+def boundary(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run `function` at once and in float64, even inside a caller's `jit`, unless an argument is traced.
+
+    Traced calls keep the caller's precision: entering x64 under `grad` would break the backward pass.
+    """
+
+    @wraps(function)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if is_traced(args, kwargs):
+            return function(*args, **kwargs)
+        with jax.enable_x64(), jax.core.eval_context():
+            return function(*args, **kwargs)
+
+    return wrapper

@@ -1,0 +1,48 @@
+"""Sparse Cholesky factors on the host, and a forecast of what they cost."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+from scipy.sparse.linalg import splu
+
+from gmrf.linalg.rearrange import breadth_first
+
+
+def factor_seconds(pattern: csr_array) -> float:
+    """A rough forecast, good to an order of magnitude, of the time to factor a matrix with this pattern.
+
+    The widest breadth-first level of the graph's 2-core stands for the largest dense block of the factor:
+    about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
+    """
+    core = pattern
+    for _ in range(3):
+        inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
+        core = core if inner.all() else core[inner][:, inner]
+    widest = breadth_first(core.indptr, core.indices)[1]
+    return 1e-6 * pattern.nnz + 2e-10 * float(widest) ** 3
+
+
+class Cholesky:
+    """P A Pᵀ = L D Lᵀ for a sparse positive definite A, from SuperLU in its symmetric mode."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._factor = splu(
+            csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
+        self._pivots = self._factor.U.diagonal()
+        if (self._factor.perm_r != self._factor.perm_c).any() or not (self._pivots > 0).all():
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+    @property
+    def log_det(self) -> float:
+        return float(np.log(self._pivots).sum())
+
+    def solve(self, rhs: np.ndarray) -> np.ndarray:
+        """A⁻¹ rhs."""
+        return self._factor.solve(rhs)
+
+    def correlate(self, noise: np.ndarray) -> np.ndarray:
+        """Turn (rows, columns) standard normal noise into draws with covariance A⁻¹."""
+        with_covariance_a = self._factor.L @ (np.sqrt(self._pivots)[:, None] * noise)
+        return self.solve(with_covariance_a[self._factor.perm_c])

@@ -1,0 +1,131 @@
+"""Sparse matrices as pytrees, with the one product that everything else stands on.
+
+An entry is kept as a float32 value plus a float32 remainder. Products in float32 read half the bytes,
+products in float64 see 48 bits, and the same matrix works whether JAX's x64 flag is on or off.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import csr_array
+
+from gmrf.linalg.padding import aligned_zeros, bucket, entry_bucket
+from gmrf.linalg.product import csr_product, uses_cpu_kernels
+
+MAX_ENTRIES = 2**31 - 2**27  # positions are 32-bit, and padding takes up to a sixteenth
+READ_AHEAD = 32  # the kernel prefetches past the last entry
+PIECE_LENGTH = 8
+
+CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """`matrix @ dense` for dense of shape (columns, ...), under `jit`, `grad` and `vmap`."""
+
+    indices: jax.Array
+    values: jax.Array
+    remainders: jax.Array
+    shape: tuple[int, int] = field(metadata={"static": True})
+
+    def __matmul__(self, dense: Any) -> jax.Array:
+        if len(dense) != self.shape[1]:
+            raise ValueError(f"A matrix of shape {self.shape} cannot multiply one of shape {dense.shape}.")
+        columns = jax.device_put(dense) if isinstance(dense, np.ndarray) else dense
+        columns = columns.reshape(len(dense), -1).astype(jnp.result_type(columns, jnp.float32))
+        return self._multiply(columns).reshape(self.shape[0], *dense.shape[1:])
+
+    def _multiply(self, columns: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def squared_entries(self) -> Self:
+        """The symmetric matrix with each entry squared, for products in float32."""
+        return replace(self, values=self.values**2)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class CsrMatrix(SparseMatrix):
+    """The CPU's form, multiplied by the threaded kernel."""
+
+    indptr: jax.Array
+    transposed: "CsrMatrix | None" = None  # None where the matrix is symmetric
+
+    @property
+    def arrays(self) -> tuple[jax.Array, ...]:
+        return self.indptr, self.indices, self.values, self.remainders
+
+    def _multiply(self, columns: jax.Array) -> jax.Array:
+        return csr_product(self.arrays, (self.transposed or self).arrays, columns)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class PiecewiseMatrix(SparseMatrix):
+    """The accelerators' form, in pure JAX: rows are cut into padded pieces of equal length.
+
+    Entries have shape (PIECE_LENGTH, pieces). Summing within pieces first leaves few scattered additions.
+    """
+
+    piece_rows: jax.Array
+
+    def _multiply(self, columns: jax.Array) -> jax.Array:
+        values = self.values.astype(columns.dtype)
+        if columns.dtype == jnp.float64:
+            values += self.remainders
+        # Padding points past the end and reads zero, so that a NaN reaches only true neighbours.
+        rows = (columns.at[indices].get(mode="fill", fill_value=0) for indices in self.indices)
+        pieces = sum(value[:, None] * row for value, row in zip(values, rows, strict=True))
+        return jax.ops.segment_sum(pieces, self.piece_rows, self.shape[0], indices_are_sorted=True)
+
+
+def sparse_matrix(matrix: Any, shape: tuple[int, int] | None = None, symmetric: bool = False) -> SparseMatrix:
+    """A SciPy matrix on the default device, padded with zeros to `shape`. Symmetry saves a transposed copy."""
+    matrix = csr_array(matrix, dtype=np.float64)
+    shape = shape or matrix.shape
+    indptr, indices, values, remainders = arrays = empty_csr(shape[0], matrix.nnz)
+    indptr[:] = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
+    indices[: matrix.nnz], values[: matrix.nnz] = matrix.indices, matrix.data
+    remainders[: matrix.nnz] = matrix.data - values[: matrix.nnz]
+    result = from_csr_arrays(arrays, shape)
+    if isinstance(result, CsrMatrix) and not symmetric:
+        return replace(result, transposed=sparse_matrix(matrix.T, shape[::-1], symmetric=True))  # type: ignore[arg-type]
+    return result
+
+
+def empty_csr(rows: int, entries: int) -> CsrArrays:
+    """Zeroed (indptr, indices, values, remainders), with padded room for `entries`."""
+    if entries > MAX_ENTRIES:
+        raise ValueError(f"The matrix has {entries:,} entries, and one device holds at most {MAX_ENTRIES:,}.")
+    room = (entry_bucket(entries, rows) + READ_AHEAD,)
+    values, remainders = aligned_zeros(room, np.float32), aligned_zeros(room, np.float32)
+    return aligned_zeros((rows + 1,), np.int32), aligned_zeros(room, np.int32), values, remainders
+
+
+def from_csr_arrays(arrays: CsrArrays, shape: tuple[int, int]) -> SparseMatrix:
+    """Hand arrays from `empty_csr` to the default device, in the form that suits it."""
+    with jax.core.eval_context():  # the matrix outlives any trace that the caller is in
+        if uses_cpu_kernels():
+            indptr, *entries = jax.device_put(arrays, may_alias=True)
+            return CsrMatrix(entries[0], entries[1], entries[2], shape, indptr)
+        return jax.device_put(_cut_into_pieces(arrays, shape))
+
+
+def _cut_into_pieces(arrays: Any, shape: tuple[int, int]) -> PiecewiseMatrix:
+    indptr, indices, values, remainders = arrays
+    lengths = np.diff(indptr)
+    padding = -lengths % PIECE_LENGTH
+    piece_rows = np.repeat(np.arange(shape[0], dtype=np.int32), (lengths + padding) // PIECE_LENGTH)
+    room = bucket(max(len(piece_rows), min(2 * shape[0], 8192)))
+    places = np.arange(indptr[-1]) + np.repeat(np.cumsum(padding) - padding, lengths)
+
+    def cut(entries: np.ndarray, fill: int) -> Any:
+        padded = np.full(room * PIECE_LENGTH, fill, entries.dtype)
+        padded[places] = entries[: len(places)]
+        return padded.reshape(room, PIECE_LENGTH).T
+
+    rows: Any = np.pad(piece_rows, (0, room - len(piece_rows)), constant_values=shape[0] - 1)
+    return PiecewiseMatrix(cut(indices, shape[1]), cut(values, 0), cut(remainders, 0), shape, rows)
