@@ -1,0 +1,110 @@
+"""The residuals' marginal likelihood as a loss for any JAX model."""
+
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gmrf.graph import Graph
+from gmrf.graph.coupling import checked_alphas
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.values import node_columns
+from gmrf.learning.log_det import checked_mask, log_det_curve
+from gmrf.learning.typed_log_det import TypedLogDet
+from gmrf.linalg.blocks import Block, principal_block
+from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.linalg.curve import Curve
+from gmrf.linalg.operators import Shifted
+from gmrf.linalg.solver import Solver
+from gmrf.linalg.sparse import SparseMatrix
+
+
+class MarginalLikelihood(eqx.Module):
+    """−log p(r_L) under r ~ 𝒩(0, Γ⁻¹), Γ = β(I − Σₜ αₜ Sₜ): prepared once, then a loss under `jit` and `grad`.
+
+    With one edge type, the log-determinant is tabulated for all α here, and a call costs one sparse solve.
+    With several, each call estimates it from fixed probes. Either way the loss is deterministic. It is a
+    pytree, so it can be an argument of a jitted step.
+
+    Args:
+        observed: (nodes,) mask of the nodes whose residuals count.
+        method: "exact", "stochastic" or "auto", for the log-determinant.
+    """
+
+    graph: Graph = eqx.field(static=True)
+    _matrices: tuple[SparseMatrix, ...]
+    _observed: Any
+    _hidden: Block
+    _log_det: Curve | TypedLogDet
+
+    def __init__(self, graph: Graph, observed: Any, method: str = "auto", *, seed: int = 0) -> None:
+        adjacency, observed = normalized_adjacency(graph), checked_mask(graph, observed)
+        is_typed = len(graph.edge_types) > 1
+        self.graph = graph
+        self._matrices = adjacency.matrices_by_type if is_typed else (adjacency.matrix,)
+        self._observed = adjacency.enter(observed[:, None])
+        self._hidden = principal_block(self._matrices, adjacency.enter(~observed[:, None]))
+        if is_typed:
+            self._log_det = TypedLogDet(adjacency, observed, method, seed)
+        else:
+            self._log_det = log_det_curve(graph, observed, method, seed=seed)
+
+    @boundary
+    def __call__(self, residuals: Any, alpha: Any, beta: Any) -> Any:
+        """The loss, summed over the labels.
+
+        Args:
+            residuals: (nodes,) or (nodes, columns), read only where observed.
+            alpha: in (−1, 1); with edge types, a mapping or an array in the order of `graph.edge_types`.
+            beta: positive; one for all columns, or one for each.
+        """
+        columns = node_columns(self.graph, residuals, "residuals", allow_missing=True)
+        rows = normalized_adjacency(self.graph).enter(columns)
+        if not is_traced(beta) and not np.all(np.asarray(beta) > 0):
+            raise ValueError(f"beta must be positive, not {beta}.")
+        if not is_traced(rows, self) and (np.isnan(rows) & self._observed).any():
+            raise ValueError("residuals is missing at a node that is marked as observed.")
+        alphas = jnp.broadcast_to(jnp.asarray(checked_alphas(self.graph, alpha)), len(self._matrices))
+        loss = _loss(self, rows, alphas, jnp.asarray(beta))
+        return loss if is_traced(loss) else np.float64(loss)
+
+
+@jax.jit
+def _loss(likelihood: MarginalLikelihood, rows: jax.Array, alphas: jax.Array, beta: jax.Array) -> jax.Array:
+    known, alphas = jnp.where(likelihood._observed, rows, 0), alphas.astype(rows.dtype)
+    quadratic = _schur_quadratic(Shifted(likelihood._matrices, tuple(alphas)), likelihood._hidden, known)
+    log_det = likelihood._log_det(alphas).sum() + likelihood._observed.sum() * jnp.log(beta / (2 * jnp.pi))
+    return (beta * quadratic - log_det).sum() / 2
+
+
+def _extension(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
+    """The values on U that minimise rᵀΓr, given r_L; with zeros on L."""
+    solve = Solver("The marginal likelihood's solve")
+    return hidden.extend(
+        solve(replace(precision, matrices=hidden.matrices), -hidden.restrict(precision @ known))
+    )
+
+
+def _energy(precision: Shifted, values: jax.Array) -> jax.Array:
+    return (values * (precision @ values)).sum(axis=0)
+
+
+@jax.custom_jvp
+def _schur_quadratic(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
+    """(columns,) r_Lᵀ(Γ_LL − Γ_LU Γ_UU⁻¹ Γ_UL) r_L, which is the least rᵀΓr over r_U."""
+    return _energy(precision, known + _extension(precision, hidden, known))
+
+
+@_schur_quadratic.defjvp
+def _schur_quadratic_jvp(primals: Any, tangents: Any) -> Any:
+    # At a minimum, r_U may be held fixed, which spares the backward pass a second solve.
+    precision, hidden, known = primals
+    extension = _extension(precision, hidden, known)
+
+    def energy(alphas: Any, known: jax.Array) -> jax.Array:
+        return _energy(replace(precision, weights=alphas), known + extension)
+
+    return jax.jvp(energy, (precision.weights, known), (tangents[0].weights, tangents[2]))

@@ -1,0 +1,52 @@
+"""The likelihood's log-determinant as a cheap function of α, prepared once."""
+
+from typing import Any
+
+import numpy as np
+
+from gmrf.graph import Graph
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.learning.exact import exact_terms
+from gmrf.learning.profile import GRID, MAX_MONTE_CARLO_ERROR, Profile, refine, standard_error, still_to_come
+from gmrf.learning.residuals import chosen_method
+from gmrf.learning.stochastic import StochasticTerms
+from gmrf.linalg.boundary import boundary
+from gmrf.linalg.curve import ALPHAS, Curve, interpolate
+
+EXACT_SECONDS = 2.0  # the curve is prepared once and used many times, so exactness is worth a wait
+TRUSTED_ALPHA = 0.9999
+
+
+@boundary
+def log_det_curve(graph: Graph, observed: Any = None, method: str = "auto", *, seed: int = 0) -> Curve:
+    """α ↦ log det Γ − log det Γ_UU for Γ = I − αS; without `observed`, simply log det(I − αS).
+
+    The result is a pytree: deterministic, differentiable, and free of any work on the graph. A stochastic
+    curve has slopes whose Monte Carlo error is small beside the statistical error of α, for |α| ≤ 0.9999.
+    """
+    adjacency = normalized_adjacency(graph)
+    observed = np.ones(graph.num_nodes, bool) if observed is None else checked_mask(graph, observed)
+    no_residuals = np.empty((graph.num_nodes, 0))
+    if chosen_method(adjacency, method, len(ALPHAS), EXACT_SECONDS) == "exact":
+        terms = exact_terms(adjacency, observed, no_residuals)
+    else:
+        (terms,), _ = refine([StochasticTerms(adjacency, observed, no_residuals, seed)], _errors_everywhere)
+    return Curve.from_values(terms.log_det.mean(axis=0))
+
+
+def _errors_everywhere(profile: Profile, shallower: Profile, steps: int) -> tuple[float, float]:
+    """The errors for `refine`, in the slope of the curve and beside the square root of the information."""
+    t = GRID[np.abs(GRID) < np.arctanh(TRUSTED_ALPHA)]
+    slope = profile(t, 1)
+    information = np.abs(profile(t, 2) + 2 * np.tanh(t) * slope)  # with all labels, exactly Fisher's
+    allowed = MAX_MONTE_CARLO_ERROR / 2 * np.sqrt(information + 1)
+    truncation = np.abs(slope - shallower(t, 1)) * still_to_come(t, steps)
+    noise = standard_error(interpolate(profile.estimates, t, 1))
+    return (truncation / allowed).max(), (noise / allowed).max()
+
+
+def checked_mask(graph: Graph, observed: Any) -> np.ndarray:
+    mask = np.asarray(graph.align(observed, "observed"))
+    if mask.dtype != bool or mask.ndim != 1 or not mask.any():
+        raise ValueError("observed must be a boolean mask of shape (nodes,) with at least one true entry.")
+    return mask

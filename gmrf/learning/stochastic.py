@@ -1,0 +1,152 @@
+"""The terms of the marginal likelihood for every α at once, from Lanczos runs on S and on S_UU.
+
+Krylov spaces do not change under a shift, so one pass over the graph serves the whole range of α.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.sparse import csr_array
+
+from gmrf.graph.operators import NormalizedAdjacency
+from gmrf.learning.terms import Terms, log_one_minus, schur_quadratic
+from gmrf.linalg.blocks import Block, principal_block
+from gmrf.linalg.curve import ALPHAS, integrate
+from gmrf.linalg.lanczos import Lanczos
+from gmrf.linalg.operators import Masked
+from gmrf.linalg.padding import SMALL, bucket
+from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
+from gmrf.linalg.spectrum import SpectrumProbe, random_signs
+
+FEW_LABELS = 0.12  # below this share, the two log-determinants cancel too well to be estimated apart
+MAX_PROBED_LABELS = 100_000  # probing the labels stores depth × probes numbers for each
+
+
+class StochasticTerms:
+    """Estimates of `Terms` at `ALPHAS`, as deep and with as many probes as the caller asks for.
+
+    `known` is (nodes, columns), zero where not `observed`. It may have no columns.
+    """
+
+    def __init__(
+        self,
+        adjacency: NormalizedAdjacency,
+        observed: np.ndarray,
+        known: np.ndarray,
+        seed: int,
+        probes: int = 1,
+    ) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._batch = 16 if adjacency.size > 2 * SMALL else 32
+        self.num_labels, self.num_probes = int(observed.sum()), 0
+        hidden = principal_block((adjacency.matrix,), adjacency.enter(~observed[:, None]))
+        few = self.num_labels < min(FEW_LABELS * len(observed), MAX_PROBED_LABELS)
+        self._log_det = _LabelProbes(adjacency, observed) if few else _GraphProbes(adjacency, hidden)
+        self.is_exhaustive = few and self.num_labels <= 2 * self._batch
+        if self.is_exhaustive:  # one probe for each label leaves no Monte Carlo error
+            self._log_det.add(np.eye(self.num_labels, 2 * self._batch, dtype=np.int8))
+            self.num_probes = self.num_labels
+        else:
+            self.add_probes(max(probes, 1))
+
+        self._known = adjacency.enter(known)
+        if known.shape[1]:
+            self._neighbours, pull = _neighbours_and_pull(adjacency.matrix, hidden, self._known)
+            self._residual_run = Lanczos(hidden.matrices[0], pull)
+
+    def add_probes(self, total: float) -> None:
+        """Add batches of probes until there are at least `total`."""
+        while self.num_probes < total and not self.is_exhaustive:
+            self._log_det.add(random_signs(self._rng, self._log_det.rows, self._batch))
+            self.num_probes += self._batch
+
+    def at_depth(self, depth: int) -> Terms:
+        log_det = self._log_det.estimates(depth)
+        if self.is_exhaustive:
+            log_det = log_det.sum(axis=0, keepdims=True)
+        if not self._known.shape[1]:
+            return Terms(log_det, np.empty((0, len(ALPHAS))))
+        nodes, weights = self._residual_run.quadrature(depth)
+        inner = np.einsum("ck,cka->ca", weights, _resolvent(nodes))
+        return Terms(log_det, schur_quadratic(self._known, np.asarray(self._neighbours), inner))
+
+
+@jax.jit
+def _neighbours_and_pull(S: SparseMatrix, hidden: Block, known: jax.Array) -> tuple[jax.Array, jax.Array]:
+    neighbours = S @ known
+    return neighbours, hidden.restrict(neighbours)
+
+
+def _resolvent(nodes: np.ndarray) -> np.ndarray:
+    return 1 / (1 - nodes.clip(-1, 1)[..., None] * ALPHAS)
+
+
+class _GraphProbes:
+    """log det Γ − log det Γ_UU, with the same probes for both."""
+
+    def __init__(self, adjacency: NormalizedAdjacency, hidden: Block) -> None:
+        self.rows = adjacency.size
+        self._whole = SpectrumProbe(
+            Block((adjacency.matrix,), np.arange(self.rows)[:, None] < adjacency.num_nodes)
+        )
+        self._hidden = SpectrumProbe(hidden) if hidden.mask.any() else None
+
+    def add(self, signs: np.ndarray) -> None:
+        for probe in filter(None, [self._whole, self._hidden]):
+            probe.add(signs)
+
+    def estimates(self, depth: int) -> np.ndarray:
+        spectrum = self._whole.spectrum(depth)
+        return (spectrum - self._hidden.spectrum(depth) if self._hidden else spectrum).traces(log_one_minus)
+
+
+class _LabelProbes:
+    """log det Q as the integral over α of tr(Q⁻¹ Q′), with probes z on the labelled nodes alone.
+
+    Q⁻¹z = z + α S_L· Γ⁻¹ z comes from a run on S, and Q z = z − α S_LL z − α² S_LU Γ_UU⁻¹ S_UL z from a run on
+    S_UU. The variance for each probe is about the Fisher information, however few the labels are.
+    """
+
+    def __init__(self, adjacency: NormalizedAdjacency, observed: np.ndarray) -> None:
+        self._adjacency, self._hidden = adjacency, adjacency.enter(~observed[:, None])
+        self._slots = adjacency.slots[observed]
+        self.rows = len(self._slots)
+        rows = adjacency.to_scipy(np.flatnonzero(observed))
+        self._label_rows = csr_array(
+            (rows.data, adjacency.slots[rows.indices], rows.indptr), (self.rows, adjacency.size)
+        )
+        # Nothing differentiates this product, so it needs no transposed copy.
+        self._observer = sparse_matrix(self._label_rows, (bucket(self.rows), adjacency.size), symmetric=True)
+        self._batches: list[Callable[[int], np.ndarray]] = []
+
+    def add(self, signs: np.ndarray) -> None:
+        S, probes = self._adjacency.matrix, np.zeros((self._adjacency.size, signs.shape[1]), np.float32)
+        probes[self._slots] = signs
+        neighbours = (self._label_rows.T @ signs).astype(np.float32)
+        whole = Lanczos(S, probes, self._observer)
+        hidden = Lanczos(Masked(S, self._hidden), neighbours * self._hidden, self._observer)
+        adjacent = neighbours[self._slots]
+        self._batches.append(cache(partial(self._slopes, signs, adjacent, whole, hidden)))
+
+    def estimates(self, depth: int) -> np.ndarray:
+        return integrate(np.vstack([slopes(depth) for slopes in self._batches]))
+
+    @staticmethod
+    def _slopes(z: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lanczos, depth: int) -> Any:
+        """(probes, alphas) values of (Q⁻¹z) · (Q′z); each side is a mix of the vectors that a run observed."""
+        left, left_mix = _expansion(z, whole, depth, lambda resolvent: ALPHAS * resolvent)
+        right, right_mix = _expansion(
+            adjacent, hidden, depth, lambda resolvent: ALPHAS * resolvent * (1 + resolvent)
+        )
+        return -np.sum(left_mix * ((left @ right.mT) @ right_mix), axis=1)
+
+
+def _expansion(first: np.ndarray, run: Lanczos, depth: int, function: Callable) -> tuple[Any, Any]:
+    """`first` + S_L· f(A) start, as (probes, vectors, labels) and (probes, vectors, alphas) mixes of them."""
+    nodes, eigenvectors = run.eigenpairs(depth)
+    mix = eigenvectors @ (function(_resolvent(nodes)) * (run.norms[:, None] * eigenvectors[:, 0])[..., None])
+    vectors = np.concatenate([first[None], run.observations(depth)[:, : len(first)]], dtype=np.float32)
+    return np.ascontiguousarray(vectors.transpose(2, 0, 1)), np.insert(mix, 0, 1, axis=1)

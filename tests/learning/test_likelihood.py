@@ -1,0 +1,85 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from gmrf import Graph
+from gmrf.learning import MarginalLikelihood, fit_correlation, log_det_curve
+from tests import dense
+
+
+def test_log_determinant_of_the_path_of_three():
+    curve = log_det_curve(Graph.from_adjacency(dense.path(3)))
+    with jax.enable_x64():
+        assert float(curve(0.5)) == pytest.approx(-0.287682, abs=1e-6)
+        np.testing.assert_allclose(jax.value_and_grad(curve)(0.0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [-0.95, 0.0, 0.999])
+def test_loss_is_the_dense_density(weights, alpha):
+    residuals = np.random.default_rng(0).normal(size=(len(weights), 2))
+    residuals[1::3] = np.nan
+    loss = MarginalLikelihood(Graph.from_adjacency(weights), ~np.isnan(residuals[:, 0]))
+    expected = sum(dense.log_density(dense.residual_covariance(weights, alpha, 2.5), r) for r in residuals.T)
+    assert loss(residuals, alpha, 2.5) == pytest.approx(-expected, abs=1e-8)
+
+
+@pytest.mark.parametrize(("method", "tolerance"), [("exact", 1e-4), ("stochastic", 0.5)])
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_derivatives_match_dense_numpy(method, tolerance, is_typed):
+    W, rng = dense.grid(10), np.random.default_rng(0)
+    pairs = np.argwhere(np.triu(W))
+    graph = Graph.from_edges(pairs, types=np.where(np.diff(pairs)[:, 0] == 1, "a", "b") if is_typed else None)
+    parts = [part.toarray() for part in graph.adjacency_by_type.values()] or [W]
+    observed, (y, x) = rng.random(100) < 0.6, rng.normal(size=(2, 100))
+    y[~observed] = np.nan
+    point = np.array([0.4, 1.5, 0.7, -0.5])[: 2 + len(parts)]  # slope, β, α
+
+    def expected(p):
+        precision = p[1] * (np.eye(100) - dense.normalized(W, np.tensordot(p[2:], parts, 1)))
+        return -dense.log_density(np.linalg.inv(precision), y - p[0] * x)
+
+    def loss(p, likelihood):
+        return likelihood(y - p[0] * x, p[2:], p[1])
+
+    likelihood = MarginalLikelihood(graph, observed, method)
+    with jax.enable_x64():
+        value, gradient = jax.jit(jax.value_and_grad(loss))(point, likelihood)
+    steps = 1e-4 * np.eye(len(point))
+    assert float(value) == pytest.approx(expected(point), abs=tolerance)
+    np.testing.assert_allclose(
+        gradient, [(expected(point + h) - expected(point - h)) / 2e-4 for h in steps], atol=tolerance
+    )
+    if method == "exact" and not is_typed:
+        with jax.enable_x64():
+            hessian = jax.jit(jax.hessian(loss))(point, likelihood)
+        bends = [(expected(point + h) + expected(point - h) - 2 * expected(point)) / 1e-8 for h in steps]
+        np.testing.assert_allclose(np.diag(hessian), bends, rtol=1e-4)
+
+
+def test_optax_in_float32_finds_the_maximum():
+    W, rng = dense.grid(15), np.random.default_rng(0)
+    residuals = np.linalg.cholesky(dense.residual_covariance(W, -0.8, 3)) @ rng.normal(size=225)
+    residuals[::4] = np.nan
+    graph, optimiser = Graph.from_adjacency(W), optax.adam(0.05)
+    likelihood = MarginalLikelihood(graph, ~np.isnan(residuals))
+
+    def step(state, _):
+        gradient = jax.grad(lambda p: likelihood(residuals, jnp.tanh(p[0]), jnp.exp(p[1])))(state[0])
+        update, memory = optimiser.update(gradient, state[1])
+        return (state[0] + update, memory), None
+
+    (found, _), _ = jax.lax.scan(step, (jnp.zeros(2), optimiser.init(jnp.zeros(2))), length=300)
+    fit = fit_correlation(graph, residuals)
+    assert (np.tanh(found[0]), np.exp(found[1])) == pytest.approx((fit.alpha, fit.beta), rel=1e-3)
+
+
+def test_bad_input_names_its_cause():
+    graph = Graph.from_adjacency(dense.path(3))
+    with pytest.raises(ValueError, match="boolean mask"):
+        MarginalLikelihood(graph, [0, 1, 2])
+    with pytest.raises(ValueError, match="marked as observed"):
+        MarginalLikelihood(graph, [True, True, False])([1, np.nan, 1], 0.5, 1)
+    with pytest.raises(ValueError, match="beta must be positive"):
+        MarginalLikelihood(graph, [True, True, False])([1, 1, 1], 0.5, 0)
