@@ -1,0 +1,1 @@
+"""Estimators: fit and predict, tuning, comparison and saving."""

@@ -1,0 +1,101 @@
+"""The manners that all node estimators share. A subclass fits to `NodeData`, and predicts from it."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.summary import Summary
+from gmrf.graph import Graph
+from gmrf.linalg.boundary import boundary
+
+
+class GraphEstimator(BaseEstimator):
+    """Fills in one value for each node, from a graph, features and the labels that are known.
+
+    Subclasses implement `_fit` and `_predict`, which run in float64, and may add to `_describe`.
+    """
+
+    task = "regression"
+
+    def fit(self, graph: Graph, X: Any, y: Any) -> Self:
+        """Learn from the labels in y, where NaN or None means unknown.
+
+        X is None, a (nodes, features) array, a sparse matrix or a DataFrame, which may hold text and gaps.
+        """
+        return self.fit_data(NodeData.prepare(graph, X, y, self.task))
+
+    @boundary
+    def fit_data(self, data: NodeData) -> Self:
+        """`fit`, for data that has been prepared already."""
+        self._fit(data)
+        self.data_ = data
+        return self
+
+    def predict(self, graph: Graph | None = None, X: Any = None, y: Any = None) -> Any:
+        """A value or a class for every node.
+
+        With no arguments, this fills in the training graph. Given only `y`, it conditions on those labels
+        instead. Given another graph or other features, it carries the fit over, with `y` or with no labels.
+        """
+        data = self._resolve(graph, X, y)
+        predicted = self.predict_data(data)
+        return data.indexed(predicted if data.classes is None else data.classes[self._decide(predicted)])
+
+    def predict_proba(self, graph: Graph | None = None, X: Any = None, y: Any = None) -> Any:
+        """(nodes, classes) probabilities, in the order of `classes_`. The arguments are those of `predict`."""
+        data = self._resolve(graph, X, y)
+        return data.indexed(self.predict_data(data), self.classes_)
+
+    @boundary
+    def predict_data(self, data: NodeData) -> np.ndarray:
+        """(nodes,) values, or (nodes, classes) probabilities, for data that has been prepared already."""
+        return self._predict(data)
+
+    def summary(self) -> Summary:
+        """What was fitted, for reading."""
+        data, own = self._resolve(None, None, None), self._describe()
+        kind = "regression" if data.classes is None else f"classification, {len(data.classes)} classes"
+        facts = {
+            "task": kind,
+            "nodes": data.graph.num_nodes,
+            "edges": data.graph.num_edges,
+            "labels": int(data.observed.sum()),
+            "features": len(data.encoder.names),
+        }
+        title = type(self).__name__ + ("" if data.target is None else f" for {data.target}")
+        return Summary(
+            title, facts | own.facts, own.tables, data.graph.notes + data.encoder.notes + own.notes
+        )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        if self.data_.classes is None:
+            raise AttributeError(f"This {type(self).__name__} was fitted for regression, and has no classes.")
+        return self.data_.classes
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.data_.encoder.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(self.data_.encoder.columns, dtype=object)
+
+    def _resolve(self, graph: Graph | None, X: Any, y: Any) -> NodeData:
+        check_is_fitted(self, "data_")
+        return self.data_.updated(graph, X, y)
+
+    def _fit(self, data: NodeData) -> None:
+        raise NotImplementedError
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        raise NotImplementedError
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.argmax(axis=1)
+
+    def _describe(self) -> Summary:
+        return Summary("", {})

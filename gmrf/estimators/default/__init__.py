@@ -1,0 +1,1 @@
+"""The default estimators: one Gaussian model, with nothing to tune."""

@@ -1,0 +1,163 @@
+"""Features as people have them, turned into a complete, standardised matrix of numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype
+from scipy.sparse import csr_array, issparse
+
+from gmrf.graph import Graph
+from gmrf.graph.ids import examples
+from gmrf.graph.values import node_columns
+
+MAX_CATEGORIES = 1000
+MAX_DENSE_CELLS = 10**9
+NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+@dataclass(frozen=True)
+class FeatureEncoder:
+    """Text is one-hot encoded, an empty cell gets its column's mean, and columns get mean 0 and variance 1.
+
+    A sparse matrix stays sparse and unscaled. No label is ever seen.
+
+    Attributes:
+        columns: the columns of X; `categories` has the values of those that hold text.
+        names, means, scales: of the encoded columns.
+        notes: what was imputed or encoded.
+    """
+
+    columns: tuple[Any, ...]
+    categories: dict[Any, tuple[str, ...]]
+    names: tuple[str, ...]
+    means: np.ndarray
+    scales: np.ndarray
+    is_sparse: bool
+    has_names: bool
+    notes: tuple[str, ...]
+
+    @classmethod
+    def fit(cls, graph: Graph, X: Any) -> "FeatureEncoder":
+        """For X from `feature_table`."""
+        has_names = isinstance(X, pd.DataFrame)
+        columns = tuple(X.columns) if has_names else tuple(f"x{position}" for position in range(X.shape[1]))
+        if issparse(X):
+            return cls(columns, {}, columns, np.zeros(len(columns)), np.ones(len(columns)), True, False, ())
+
+        categories = {name: _categories(X[name]) for name in columns if has_names and _is_text(X[name])}
+        names = tuple(
+            f"{name}" if value is None else f"{name}={value}"
+            for name in columns
+            for value in categories.get(name, [None])
+        )
+        check_dense_size(graph.num_nodes, len(names))
+        values = _numbers(graph, X, categories)
+        means, scales = np.zeros(len(names)), np.ones(len(names))
+        for position, column in enumerate(values.T):
+            known = column[~np.isnan(column)]
+            if len(known):
+                is_constant = np.ptp(known) <= 1e-14 * np.abs(known).max()
+                means[position], scales[position] = (
+                    (known[0], np.inf) if is_constant else (known.mean(), known.std())
+                )
+
+        gaps = np.asarray(pd.isna(X)).sum(axis=0)
+        notes = [f"One-hot encoded {name} ({len(values)} values)." for name, values in categories.items()]
+        if gaps.any():
+            incomplete = examples([name for name, count in zip(columns, gaps, strict=True) if count])
+            notes.append(
+                f"Imputed {gaps.sum():,} empty feature cells with their column's mean, in {incomplete}."
+            )
+        return cls(columns, categories, names, means, scales, False, has_names, tuple(notes))
+
+    def matched(self, X: Any) -> Any:
+        """X from `feature_table`, with the columns that were fitted, by name if both have names."""
+        if self.has_names and isinstance(X, pd.DataFrame):
+            if absent := [name for name in self.columns if name not in X.columns]:
+                raise ValueError(f"X lacks features that the model was fitted with: {examples(absent)}.")
+            return X[list(self.columns)]
+        if not self.columns:
+            return np.empty((X.shape[0], 0))
+        if X.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the model was fitted with {len(self.columns)}."
+            )
+        return pd.DataFrame(X, columns=self.columns) if self.categories else X
+
+    def transform(self, graph: Graph, X: Any) -> Any:
+        """(nodes, len(names)) float64 for `matched` X: CSR if it was fitted on a sparse matrix, else dense."""
+        if self.is_sparse:
+            return csr_array(X, dtype=np.float64)
+        values = (_numbers(graph, X, self.categories) - self.means) / self.scales
+        return np.nan_to_num(values, copy=False)
+
+
+def feature_table(graph: Graph, X: Any) -> Any:
+    """A copy of X in the graph's order: a DataFrame, a CSR matrix or a (nodes, features) float array."""
+    if X is None:
+        return np.empty((graph.num_nodes, 0))
+    X = graph.align(X.to_frame() if isinstance(X, pd.Series) else X, "X")
+    if issparse(X):
+        X = csr_array(X, dtype=np.float64, copy=True)
+        if not np.isfinite(X.data).all():
+            row = X.tocoo().row[np.isfinite(X.data).argmin()]
+            raise ValueError(f"Sparse X must be finite, but is not at row {row} (node {graph.nodes[row]}).")
+        return X
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            X = X.set_axis([f"{name}#{position}" for position, name in enumerate(X.columns)], axis=1)
+        return X.copy(deep=False)  # pandas copies on write
+    return node_columns(graph, X, "X", allow_missing=True).copy()
+
+
+def check_dense_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_DENSE_CELLS:
+        raise ValueError(
+            f"{rows:,} nodes by {columns:,} dense features is past the limit of {MAX_DENSE_CELLS:,} cells. "
+            "Use fewer features."
+        )
+
+
+def dense(features: Any) -> np.ndarray:
+    """Encoded features as a NumPy array, if they fit."""
+    check_dense_size(*features.shape)
+    return features.toarray() if issparse(features) else features
+
+
+def _is_text(column: pd.Series) -> bool:
+    return not is_numeric_dtype(column) and infer_dtype(column, skipna=True) not in NUMBER_KINDS
+
+
+def _categories(column: pd.Series) -> tuple[str, ...]:
+    counts = column.dropna().astype(str).value_counts()
+    is_number = pd.to_numeric(counts.index[: MAX_CATEGORIES + 1], errors="coerce").notna()
+    if column.dtype != "category" and not is_number.all() and is_number.mean() > 0.9:
+        word = counts.index[is_number.argmin()]
+        raise ValueError(
+            f"Feature {column.name!r} holds numbers, but node {(column == word).idxmax()} has {word!r}. "
+            "Correct or empty that cell."
+        )
+    if len(counts) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Feature {column.name!r} is text with {len(counts):,} different values, and at most "
+            f"{MAX_CATEGORIES:,} can be encoded. Leave it out of the features."
+        )
+    return tuple(sorted(counts.index))
+
+
+def _numbers(graph: Graph, X: Any, categories: dict[Any, tuple[str, ...]]) -> np.ndarray:
+    """X with text one-hot encoded. Empty cells, and categories that were not fitted, are NaN."""
+    if not isinstance(X, pd.DataFrame) or not X.shape[1]:
+        return np.asarray(dense(X), np.float64)
+    blocks = []
+    for name, column in X.items():
+        if name in categories:
+            codes = pd.Index(categories[name]).get_indexer(column.astype(str))[:, None]
+            blocks.append(np.where(codes < 0, np.nan, codes == np.arange(len(categories[name]))))
+        else:
+            blocks.append(
+                node_columns(graph, column.set_axis(graph.nodes), f"Feature {name!r}", allow_missing=True)
+            )
+    return np.hstack(blocks)
