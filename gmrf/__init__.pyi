@@ -1,5 +1,6 @@
 from . import inference as inference
 from . import learning as learning
+from . import synthetic as synthetic
 from .estimators.default.regressor import GraphRegressor as GraphRegressor
 from .graph import Graph as Graph
 from .graph import read_features as read_features
