@@ -65,7 +65,7 @@ class Cells:
         return f"{self.path}, {place}"
 
     def column(self, name: str | int) -> pd.Series:
-        return self.frame[find_column(self.frame.columns, name, self.path)]
+        return self.frame[name if name in self.frame else find_column(self.frame.columns, name, self.path)]
 
     def ids(self, name: str | int) -> pd.Series:
         """A column in which no cell may be empty."""

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from .cells import Cells
@@ -41,27 +42,24 @@ def as_text(cells: Cells, column: pd.Series) -> pd.Series:
     return text
 
 
-def as_numbers_or_text(cells: Cells, column: pd.Series) -> pd.Series:
+def as_numbers_or_text(cells: Cells, column: pd.Series) -> np.ndarray | pd.Series:
     """Numbers if at least half of the cells, or of the distinct cells, look like numbers."""
     if is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return as_text(cells, column)
-    if not is_numeric_dtype(column) and _cast(text := _known(cells, column)) is None:
-        counts = text.value_counts()
-        numeric = counts.index.str.fullmatch(NUMBER["."]) | counts.index.str.fullmatch(_AMOUNT)
-        if numeric.mean() < 0.5 and counts[numeric].sum() < counts.sum() / 2:
-            return as_text(cells, column)
+    if (numbers := _plain_numbers(cells, column)) is not None:
+        return numbers
+    counts = _known(cells, column).value_counts()
+    numeric = counts.index.str.fullmatch(NUMBER["."]) | counts.index.str.fullmatch(_AMOUNT)
+    if len(counts) and numeric.mean() < 0.5 and counts[numeric].sum() < counts.sum() / 2:
+        return as_text(cells, column)
     advice = " Correct it, list it in the missing option, or name the column in the text option."
-    return as_numbers(cells, column, advice)
+    return _local_numbers(cells, column, advice)
 
 
-def as_numbers(cells: Cells, column: pd.Series, advice: str = "") -> pd.Series:
-    """Finite float64, with NaN where unknown. Any other cell is an error, which ends with `advice`."""
-    if is_numeric_dtype(column):
-        numbers = column.to_numpy(np.float64, na_value=np.nan)
-    else:
-        numbers = _parse(cells, _known(cells, column), advice)
-    refuse_cells(cells, column, np.isinf(numbers), "is not a finite number.")
-    return pd.Series(numbers, name=column.name)
+def as_numbers(cells: Cells, column: pd.Series) -> np.ndarray:
+    """Finite float64, with NaN where unknown. Any other cell is an error."""
+    numbers = _plain_numbers(cells, column)
+    return _local_numbers(cells, column) if numbers is None else numbers
 
 
 def refuse_cells(cells: Cells, column: pd.Series, bad: np.ndarray | pd.Series, fault: str) -> None:
@@ -72,29 +70,53 @@ def refuse_cells(cells: Cells, column: pd.Series, bad: np.ndarray | pd.Series, f
         )
 
 
+def _missing(cells: Cells) -> list[str]:
+    words = cells.options.missing
+    return ["", words] if isinstance(words, str) else ["", *map(str, words)]
+
+
 def _known(cells: Cells, column: pd.Series) -> pd.Series:
-    text, missing = column.astype(str), cells.options.missing
-    return text.mask(text.isin(["", *([missing] if isinstance(missing, str) else missing)]))
-
-
-def _cast(text: pd.Series) -> np.ndarray | None:
     try:
-        return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        text = column.astype(str)
+    except UnicodeDecodeError:  # such as GeoParquet's outlines
+        raise ValueError(f"{cells.path}: column {column.name!r} is binary. Choose other columns.") from None
+    return text.mask(text.isin(_missing(cells)))
+
+
+def _finite(cells: Cells, column: pd.Series, numbers: np.ndarray) -> np.ndarray:
+    refuse_cells(cells, column, np.isinf(numbers), "is not a finite number.")
+    return numbers
+
+
+def _plain_numbers(cells: Cells, column: pd.Series) -> np.ndarray | None:
+    """The quick way, for numbers as programs write them. None if the column needs a closer look."""
+    if is_numeric_dtype(column):
+        return _finite(cells, column, column.to_numpy(np.float64, na_value=np.nan))
+    if column.dtype != "str":
+        return None
+    text = pa.array(column.array)
+    try:
+        numbers = pc.if_else(pc.is_in(text, pa.array(_missing(cells))), None, text).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    if cells.options.separator != "," or cells.options.decimal == ",":
+        pointed = text.filter(pc.match_substring(text, "."))[:100]
+        if pc.all(pc.match_substring_regex(pointed, r"^[+-]?[1-9]\d?\d?\.\d{3}$")).as_py():
+            return None  # the points may stand between thousands
+    return _finite(cells, column, numbers.to_numpy(zero_copy_only=False))
 
 
-def _parse(cells: Cells, text: pd.Series, advice: str) -> np.ndarray:
-    numbers = _cast(text)
-    if numbers is not None and (_marks(text.iloc[:100]) == {"."} or not _has(text, ".").any()):
-        return numbers
+def _local_numbers(cells: Cells, column: pd.Series, advice: str = "") -> np.ndarray:
+    """Numbers with either decimal mark, and perhaps with their thousands set apart."""
+    text = _known(cells, column)
     marks = _marks(text)
     if not marks:
         misfits = (text.notna() & ~text.str.fullmatch(pattern) for pattern in NUMBER.values())
         refuse_cells(cells, text, min(misfits, key=np.count_nonzero), f"is not a number.{advice}")
     mark = marks.pop() if len(marks) == 1 else _settle_mark(cells, text)
     digits = text.str.replace(f"[{'.,'.replace(mark, '')}{_SPACES}]", "", regex=True)
-    return np.asarray(_cast(digits.str.replace(",", ".").str.replace("−", "-")))
+    plain = pa.array(digits.str.replace(",", ".").str.replace("−", "-"))
+    return _finite(cells, column, plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _has(text: pd.Series, mark: str) -> pd.Series:
@@ -112,7 +134,11 @@ def _settle_mark(cells: Cells, text: pd.Series) -> str:
     separator = cells.options.separator
     if cells.options.decimal or not _has(text, mark).any() or (mark, separator) == (".", ","):
         return cells.options.decimal or "."
-    columns = (_marks(_known(cells, column)) for _, column in cells.frame.head(1000).items())
+    columns = (
+        _marks(_known(cells, column))
+        for _, column in cells.frame.iloc[:1000, :100].items()
+        if column.dtype == "str"
+    )
     elsewhere = {marks.pop() for marks in columns if len(marks) == 1}
     usual = {"."} if separator != ";" else set()
     if (elsewhere or usual) != {mark}:

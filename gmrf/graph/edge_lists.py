@@ -113,7 +113,8 @@ def _refuse_second_header(cells: Cells, pairs: pd.DataFrame) -> None:
     """A header among the edges, as export details above it or joined files leave, would become two nodes."""
     if cells.line_number is None:
         return
-    rows = list(np.flatnonzero((pairs == pairs.columns).all(axis=1))) if cells.has_header else []
+    (source, sources), (target, targets) = pairs.items()
+    rows = list(np.flatnonzero((sources == source) & (targets == target))) if cells.has_header else []
     if cells.options.header is None and cells.options.skip is None and not _usual_ends(list(pairs)):
         rows += [row for row, *ids in pairs.head(20).itertuples() if _usual_ends(ids)]
     if rows:

@@ -1,13 +1,16 @@
 """Node ids: numbering them, and joining one set of them to another."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_integer_dtype, is_string_dtype
 
 MAX_NODES = 200_000_000
+_MANY_IDS = 1_000_000  # enough to share among threads
 
 
 def examples(values: Iterable[Any]) -> str:
@@ -66,10 +69,25 @@ def factorize(ids: np.ndarray | pd.Index) -> tuple[np.ndarray, pd.Index]:
             present[ids] = True
             codes = ids if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[ids]
             return codes, pd.Index(np.flatnonzero(present))
+    if isinstance(ids, pd.Index) and ids.dtype == "str" and len(ids) > _MANY_IDS and not ids.hasnans:
+        return _factorize_on_threads(ids)
     codes, distinct = pd.factorize(ids.ravel())
     if distinct.dtype.kind == "f" and ((distinct == np.round(distinct)) & (abs(distinct) < 2**53)).all():
         distinct = distinct.astype(np.int64)  # as np.loadtxt gives them
     return codes.reshape(ids.shape), as_ids(distinct)
+
+
+def _factorize_on_threads(ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Hashing text is most of the time that reading takes. Parts are numbered apart, then reconciled."""
+    text, threads = pa.chunked_array(pa.array(ids.array)), min(pa.cpu_count(), 4)
+    step = -(-len(text) // threads)
+
+    def encode(start: int) -> pa.Array:
+        return text[start : start + step].dictionary_encode().combine_chunks()
+
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pa.chunked_array(pool.map(encode, range(0, len(text), step))).unify_dictionaries().chunks
+    return np.concatenate([part.indices for part in parts]), pd.Index(parts[0].dictionary, dtype=ids.dtype)
 
 
 def locate(nodes: pd.Index, ids: pd.Index, source: str, target: str) -> np.ndarray:

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -38,16 +39,22 @@ def read_cells(path: Path, options: TableOptions, subject: str) -> Cells:
     data = _as_utf8(path, options.encoding)
     options = replace(options, separator=options.separator or _find_separator(path, data, options))
     cells = _table_of(path, options, lambda: _rows(path, data, options), data)
-    if b"'" in data:  # undo the apostrophe by which `write_table` keeps a formula from running
-        unguarded = cells.frame.apply(lambda column: column.str.replace(r"^'('*[=+@-].)", r"\1", regex=True))
-        cells = replace(cells, frame=unguarded)
-    return cells
+    return replace(cells, frame=cells.frame.apply(_unguarded)) if b"'" in data else cells
+
+
+def _unguarded(column: pd.Series) -> pd.Series:
+    """Without the apostrophe by which `write_table` keeps a formula from running."""
+    if not column.str.startswith("'").any():
+        return column
+    return column.str.replace(r"^'('*[=+@-].)", r"\1", regex=True)
 
 
 def _as_utf8(path: Path, encoding: str) -> bytes:
     advice = "Set the encoding option to the one it was saved in, such as cp1252 or utf-16."
+    data = read_bytes(path)
     try:
-        data = read_bytes(path).decode(encoding).removeprefix("\ufeff").encode()
+        if not (encoding == "utf-8" and data.isascii()):  # saves two copies of a large file
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}, line {line}: this is not {encoding} text. {advice}") from None
@@ -98,7 +105,7 @@ def _find_separator(path: Path, data: bytes, options: TableOptions) -> str:
 
     scores = {separator: regularity(separator) for separator in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
-    return " " if scores[best] < 0.5 and regularity(" ") > scores[best] else best
+    return " " if scores[best] <= 0.5 and regularity(" ") > scores[best] else best
 
 
 def _table_of(
@@ -117,7 +124,7 @@ def _table_of(
     frame = None if data is None else _split_if_tidy(data, options.separator or ",", first_line, width)
     if frame is None:
         frame = _split(_tidied(path, islice(rows(), title, None), first_line, width), ",", 1, width)
-    frame = frame.apply(lambda column: column.str.strip())
+    frame = frame.apply(lambda column: column if _is_plain(column) else column.str.strip())
     filled = frame != ""
     frame = frame.loc[:, filled.any()]
     if not (filled_rows := filled.any(axis=1)).all():
@@ -131,6 +138,12 @@ def _table_of(
 def _is_title(cells: list[str]) -> bool:
     """A lone cell, unless it is the header of an unnamed index and one column."""
     return sum(map(bool, cells)) == 1 and not (len(cells) == 2 and cells[1])
+
+
+def _is_plain(column: pd.Series) -> bool:
+    """Whether every byte is visible ASCII. It takes a fraction of the time of any work on the cells."""
+    buffers = (chunk.buffers()[2] for chunk in pa.chunked_array(pa.array(column)).chunks)
+    return all(np.frombuffer(buffer or b"", np.int8).min(initial=127) > 32 for buffer in buffers)
 
 
 def _split(data: bytes, separator: str, first_line: int, width: int) -> pd.DataFrame:
@@ -149,7 +162,8 @@ def _split_if_tidy(data: bytes, separator: str, first_line: int, width: int) -> 
         frame = _split(data, separator, first_line, width)
     except pa.ArrowInvalid:
         return None
-    if b'"' in data and any(frame[name].str.contains(r'[\r\n]|^ +"').any() for name in frame):
+    spaced = (column for _, column in frame.items() if not _is_plain(column))
+    if b'"' in data and any(column.str.contains(r'[\r\n]|^ +"').any() for column in spaced):
         return None
     if separator == " " and (b"\t" in data or (frame == "").any(axis=None)):
         return None

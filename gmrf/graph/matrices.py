@@ -13,7 +13,7 @@ from .storage import file_format, read_bytes, reading
 
 
 def read_matrix(path: Path) -> sparse.coo_array:
-    """Entries as the file lists them: repeated ones are not added up."""
+    """Repeated entries add up in an .npz, as in SciPy, and stay apart in Matrix Market, as in an edge list."""
     is_market = file_format(path) == ".mtx"
     data = read_bytes(path)
     with reading(path, "Matrix Market" if is_market else "a sparse matrix saved by scipy.sparse.save_npz"):
@@ -28,6 +28,8 @@ def read_matrix(path: Path) -> sparse.coo_array:
             matrix = sparse.load_npz(io.BytesIO(data))
             if hasattr(matrix, "check_format"):
                 matrix.check_format()  # SciPy trusts the indices from here on
+            matrix = matrix.tocsr()
+            matrix.sum_duplicates()
         if matrix.dtype.kind == "c":
             raise ValueError("its entries are complex.")
         return sparse.coo_array(matrix)

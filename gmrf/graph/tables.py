@@ -1,5 +1,6 @@
 """Node tables and features, in and out."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -112,7 +113,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
     apostrophe in CSV and TSV, which `read_nodes` and `read_graph` remove again.
     """
     table = frame.rename_axis(frame.index.name or "node").reset_index()
-    if not isinstance(path, str | Path) and hasattr(path, "write"):
+    if not isinstance(path, str | os.PathLike):
         _without_formulas(table).to_csv(path, index=False, lineterminator="\n")
         return
     with atomic_write(path) as draft:
