@@ -17,7 +17,7 @@ DEFAULT_TOLERANCES = {"float64": (1e-10, 1e-8), "float32": (1e-6, 2e-4)}
 FLOAT32_CONDITION_LIMIT = 5e4
 
 
-class ConvergenceError(RuntimeError):
+class ConvergenceError(RuntimeError, ArithmeticError):
     """An iterative method missed its tolerance."""
 
 

@@ -1,0 +1,3 @@
+from gmrf.cli import main
+
+raise SystemExit(main())

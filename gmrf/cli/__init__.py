@@ -1,0 +1,50 @@
+"""The `gmrf` command. Each subcommand imports the library only when it runs, so that `--help` is instant."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import typer
+
+from gmrf.cli.compare import compare
+from gmrf.cli.console import fail, say
+from gmrf.cli.options import expanded
+from gmrf.cli.predict import demo, predict
+
+app = typer.Typer(
+    help="Fill in missing node values, and model attributes, with Gaussian Markov random fields on graphs.",
+    epilog="Try: gmrf demo",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, predict, compare):
+    app.command()(expanded(command))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status. Bad input ends in one line on stderr."""
+    _keep_compiled_programs()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        warnings.filterwarnings("ignore", ".*persistent compilation cache")  # it only saves time
+        try:
+            return app(arguments or ["--help"], "gmrf", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            return fail(f"{error.format_message()} See --help.", status=2)
+        except OSError as error:
+            return fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except (ValueError, ArithmeticError) as error:
+            return fail(str(error))
+        except MemoryError:
+            return fail("There is not enough memory for this job.")
+
+
+def _keep_compiled_programs() -> None:
+    """A command runs once a process, so without JAX's disk cache every run would compile afresh."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(caches, "gmrf")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,0 +1,99 @@
+"""From files and options to a graph, features and labels."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gmrf.cli.options import Task
+
+FEATURE_FILES = (".npz", ".mtx")
+
+
+def _option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options that say how to read the files. Most files need none."""
+
+    weight: Annotated[str | None, _option("The edge list's column of weights.", "COLUMN")] = None
+    edge_type: Annotated[str | None, _option("The edge list's column of edge types.", "COLUMN")] = None
+    ends: Annotated[str | None, _option("The edge list's two columns of ids.", "A,B")] = None
+    id_column: Annotated[str | None, _option("The node table's column of ids.", "COLUMN")] = None
+    encoding: Annotated[str, _option("Of text files. Default: utf-8.", "NAME")] = "utf-8"
+    separator: Annotated[str | None, _option("The character between cells.", "CHAR")] = None
+    decimal: Annotated[str | None, _option("The decimal mark: . or ,", "CHAR")] = None
+    missing: Annotated[str | None, _option("Words that mean unknown. Default: NA and the like.", "A,B")] = (
+        None
+    )
+    skip: Annotated[int | None, _option("Lines above the node table.", "N")] = None
+    header: Annotated[bool | None, _option("Whether the node table names its columns.", "")] = None
+    sheet: Annotated[str | None, _option("The workbook's sheet of nodes.", "NAME")] = None
+    edge_skip: Annotated[int | None, _option("Lines above the edge list.", "N")] = None
+    edge_header: Annotated[bool | None, _option("Whether the edge list names its columns.", "")] = None
+    edge_sheet: Annotated[str | None, _option("The workbook's sheet of edges.", "NAME")] = None
+
+    def table(self, path: Path, columns: Iterable[str] | None = None, text: Iterable[str] = ()) -> Any:
+        from gmrf.graph import read_nodes
+
+        layout = {"skip": self.skip, "header": self.header, "sheet": self.sheet}
+        return read_nodes(path, self.id_column, columns, text, **layout, **self._format())
+
+    def graph(self, path: Path, nodes: Any = None) -> Any:
+        """What was tidied is left in `graph.notes`, for the summary."""
+        from gmrf.graph import GraphWarning, read_graph
+
+        layout = {"skip": self.edge_skip, "header": self.edge_header, "sheet": self.edge_sheet}
+        ends = names(self.ends) or None
+        try:
+            with warnings.catch_warnings(action="ignore", category=GraphWarning):
+                return read_graph(path, nodes, self.weight, self.edge_type, ends, **layout, **self._format())
+        except ValueError as error:
+            message = str(error)
+            for option in layout:  # the library's names for them belong to the node table here
+                message = message.replace(f"the {option} option", f"the --edge-{option} option")
+            raise ValueError(message) from None
+
+    def problem(
+        self, edges: Path, nodes: Path, target: str, features: str | None, task: Task
+    ) -> tuple[Any, ...]:
+        """The graph, X and y. Class labels stay as they were typed."""
+        from gmrf.graph import find_column
+
+        columns = (
+            None if features is None else [*([] if is_feature_file(features) else names(features)), target]
+        )
+        table = self.table(nodes, columns, [target] if task == Task.classification else [])
+        if columns and target.casefold() in map(str.casefold, columns[:-1]):
+            raise ValueError(f"The target {target!r} cannot also be a feature.")
+        y = table.pop(find_column(table.columns, target, nodes))
+        X = feature_file(features, len(table)) if is_feature_file(features) else table
+        return self.graph(edges, table.index), X, y
+
+    def _format(self) -> dict[str, Any]:
+        separator = "\t" if self.separator in ("tab", r"\t") else self.separator
+        missing = {} if self.missing is None else {"missing": names(self.missing)}
+        return {"encoding": self.encoding, "separator": separator, "decimal": self.decimal, **missing}
+
+
+def names(listing: str | None) -> list[str]:
+    """The items of "A, B"."""
+    return [name.strip() for name in (listing or "").split(",") if name.strip()]
+
+
+def is_feature_file(features: str | None) -> bool:
+    return (features or "").lower().endswith(FEATURE_FILES)
+
+
+def feature_file(path: Any, num_nodes: int) -> Any:
+    from gmrf.graph import read_features
+
+    X = read_features(path)
+    if X.shape[0] != num_nodes:
+        raise ValueError(f"{path} has {X.shape[0]:,} rows, but the node table has {num_nodes:,}.")
+    return X
