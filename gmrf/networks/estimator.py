@@ -1,0 +1,183 @@
+"""What all the networks share as estimators: scaling, early stopping and the choice of depth."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from scipy.sparse import diags_array, issparse
+from scipy.special import softmax
+
+from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.summary import Summary
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.networks.layers import Layer
+from gmrf.networks.neighbourhood import Neighbourhood
+from gmrf.networks.network import Network, device_rows
+from gmrf.networks.objectives import NodeLoss
+from gmrf.networks.training import Schedule, Trained, hold_out, train
+
+DEPTHS = (1, 2, 3)
+CHECK_EVERY = 5
+
+
+class NetworkEstimator(GraphEstimator):
+    """A network trained by full-batch Adam in float32. A subclass gives its `layers`.
+
+    A fifth of the labels is held out to stop by. The best weights then take a few more steps on all labels.
+
+    Args:
+        task: "regression", "classification", or "auto" to tell from y.
+        depth: the number of hops (for `MLP`, of hidden layers); or "cv", to choose 1, 2 or 3 on held-out labels.
+        weight_decay: the L2 penalty on the weight matrices, beside the mean loss of the scaled labels.
+        patience: how many steps may pass without a fall in the held-out loss.
+
+    Attributes:
+        depth_, num_steps_, held_out_loss_: what training settled on.
+        module_: the fitted `Network`, from encoded features to logits or to (y − centre_) / scale_.
+    """
+
+    def __init__(
+        self,
+        *,
+        task: str = "auto",
+        depth: int | str = 2,
+        width: int = 32,
+        learning_rate: float = 0.02,
+        weight_decay: float = 1e-3,
+        max_steps: int = 1000,
+        patience: int = 30,
+        seed: int = 0,
+    ) -> None:
+        self.task = task
+        self.depth = depth
+        self.width = width
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.max_steps = max_steps
+        self.patience = patience
+        self.seed = seed
+
+    def layers(self, inputs: int, outputs: int, depth: int, rng: np.random.Generator) -> list[Layer]:
+        """The architecture, newly initialised."""
+        raise NotImplementedError
+
+    def build(self, num_features: int, num_outputs: int) -> Network:
+        """The untrained Equinox module, drawn from `seed`, for a training loop of your own."""
+        if self.depth == "cv":
+            raise ValueError('depth="cv" needs labels to choose by: give build a depth that is a number.')
+        return self._build(num_features, num_outputs, self._checked_depths()[0])
+
+    @property
+    def module_(self) -> Network:
+        outline = self._build(*self.sizes_, self.depth_)
+        return jax.tree.unflatten(jax.tree.structure(outline), jax.device_put(list(self.weights_)))
+
+    def _build(self, inputs: int, outputs: int, depth: int) -> Network:
+        return Network(tuple(self.layers(inputs, outputs, depth, np.random.default_rng(self.seed))))
+
+    def _checked_depths(self) -> tuple[int, ...]:
+        for name in ("width", "max_steps", "patience") + (() if self.depth == "cv" else ("depth",)):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) > 0):
+                choices = ' or "cv"' if name == "depth" else ""
+                raise ValueError(f"{name} must be a positive whole number{choices}, not {value!r}.")
+        if not (isinstance(self.learning_rate, Real) and self.learning_rate > 0 and self.weight_decay >= 0):
+            raise ValueError("learning_rate must be positive, and weight_decay must not be negative.")
+        return DEPTHS if self.depth == "cv" else (int(self.depth),)
+
+    def _fit(self, data: NodeData) -> None:
+        with jax.enable_x64(False):
+            trained, objective = self._search(data)
+            self._finish(trained, replace(objective, **_all_labels(objective)))
+
+    def _search(self, data: NodeData) -> tuple[Trained, NodeLoss]:
+        """Train at each depth with some labels held out, and return the best."""
+        depths, enter = self._checked_depths(), normalized_adjacency(data.graph).enter
+        self.feature_scales_ = _feature_scales(data.features)
+        rows, targets = self._rows(data), enter(self._scale_labels(data))
+        masks = [enter(mask) for mask in hold_out(data.y, data.classes is not None, self.seed)]
+        self.sizes_ = rows.shape[1], 1 if data.classes is None else len(data.classes)
+
+        runs = {}
+        for depth in depths:
+            module = _silenced(self._build(*self.sizes_, depth))
+            graph = module.neighbourhood(data.graph)
+            objective = NodeLoss(graph, _prepare(module.layers[0], graph, rows), targets, *masks)
+            runs[depth] = train(module, objective, self._schedule()), objective
+        self.depth_ = min(runs, key=lambda depth: float(runs[depth][0].held_out_loss))
+        return runs[self.depth_]
+
+    def _finish(self, trained: Trained, on_all_labels: Any) -> None:
+        self.num_steps_, self.held_out_loss_ = int(trained.step), float(trained.held_out_loss)
+        if not np.isfinite(self.held_out_loss_):
+            raise ValueError(f"Training diverged. Lower learning_rate, which is {self.learning_rate}.")
+        schedule = self._schedule()._replace(
+            learning_rate=self.learning_rate / 3, max_steps=self.num_steps_ // 4 + 1
+        )
+        module = train(trained.module, on_all_labels, schedule).module
+        self.weights_ = [np.array(weight) for weight in jax.tree.leaves(module)]
+
+    def _schedule(self) -> Schedule:
+        rates = float(self.learning_rate), float(self.weight_decay)
+        return Schedule(*rates, int(self.max_steps), int(self.patience), CHECK_EVERY)
+
+    def _scale_labels(self, data: NodeData) -> np.ndarray:
+        if data.classes is not None:
+            return np.nan_to_num(data.y).astype(np.int32)
+        known = data.y[data.observed]
+        self.centre_, self.scale_ = float(known.mean()), float(known.std())
+        return np.nan_to_num((data.y - self.centre_) / (self.scale_ or 1)).astype(np.float32)
+
+    def _rows(self, data: NodeData) -> Any:
+        features = data.features
+        if not features.shape[1]:
+            features = np.ones((data.graph.num_nodes, 1))
+        elif issparse(features):
+            features = features @ diags_array(1 / self.feature_scales_)
+        return device_rows(data.graph, features)
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        with jax.enable_x64(False):
+            module = self.module_
+            rows = _forward(module, module.neighbourhood(data.graph), self._rows(data))
+        outputs = normalized_adjacency(data.graph).leave(rows).astype(np.float64)
+        return (
+            self.centre_ + self.scale_ * outputs[:, 0] if data.classes is None else softmax(outputs, axis=1)
+        )
+
+    def _describe(self) -> Summary:
+        weights = sum(weight.size for weight in self.weights_)
+        return Summary("", {"depth": self.depth_, "weights": weights, "steps": self.num_steps_})
+
+
+@jax.jit
+def _prepare(layer: Layer, graph: Neighbourhood, rows: Any) -> Any:
+    return layer.prepare(graph, rows)
+
+
+@jax.jit
+def _forward(module: Network, graph: Neighbourhood, rows: Any) -> jax.Array:
+    return module.forward(graph, rows)
+
+
+def _silenced(module: Network) -> Network:
+    """With a last layer of zeros, training starts from the mean label and has no noise to unlearn."""
+    zeros = jax.tree.map(
+        lambda weight: jax.device_put(np.zeros(weight.shape, weight.dtype)), module.layers[-1]
+    )
+    return eqx.tree_at(lambda module: module.layers[-1], module, zeros)
+
+
+def _all_labels(objective: NodeLoss) -> dict[str, Any]:
+    return dict.fromkeys(["training", "held_out"], objective.training | objective.held_out)
+
+
+def _feature_scales(features: Any) -> np.ndarray:
+    """Dense features come standardised. Sparse ones are brought into [−1, 1], which keeps their zeros."""
+    if not (issparse(features) and features.shape[1]):
+        return np.ones(features.shape[1])
+    largest = abs(features).max(axis=0).toarray().ravel()
+    return np.where(largest > 0, largest, 1)
