@@ -1,6 +1,6 @@
 """What an estimator is given: a graph, features and labels, checked once and lined up by node."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from gmrf.estimators.features import FeatureEncoder, feature_table
+from gmrf.estimators.features import FeatureEncoder, dense, feature_table
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns
+from gmrf.inference import smooth_features
 
 TASKS = ("auto", "regression", "classification")
 MAX_CLASSES = 1000
@@ -75,8 +76,12 @@ class NodeData:
     def with_labels(self, y: np.ndarray) -> "NodeData":
         """The same graph and features, without encoding them again."""
         data = replace(self, y=y)
-        data.__dict__["features"] = self.features
+        data.__dict__.update(features=self.features, _smoothed=self._smoothed)
         return data
+
+    def has_inputs_of(self, other: "NodeData") -> bool:
+        """Whether the two differ in their labels at most."""
+        return self.graph is other.graph and self.X is other.X
 
     def hiding(self, nodes: np.ndarray) -> "NodeData":
         """Without the labels at `nodes`, a mask or positions."""
@@ -88,6 +93,22 @@ class NodeData:
     def features(self) -> Any:
         """(nodes, features): standardised and dense, or CSR as it was given."""
         return self.encoder.transform(self.graph, self.X)
+
+    def smoothed(self, alpha: float) -> np.ndarray:
+        """M⁻¹ `features`. The last result is kept, for refits on other labels."""
+        if (result := self._smoothed.get(alpha)) is None:
+            features = dense(self.features)
+            result = smooth_features(self.graph, features, alpha) if alpha else features
+            self._smoothed.clear()
+            self._smoothed[alpha] = result
+        return result
+
+    @cached_property
+    def _smoothed(self) -> dict[float, np.ndarray]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # without the caches
 
     @cached_property
     def observed(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Linear regression with an intercept and standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,18 +13,19 @@ class LinearFit:
     intercept: float
     coefficients: np.ndarray
     errors: np.ndarray
+    sum_of_squares: float  # of the residuals, rᵀQr
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.intercept + X @ self.coefficients
 
 
-def least_squares(X: np.ndarray, y: np.ndarray, weighted: np.ndarray | None = None) -> LinearFit:
-    """Ordinary least squares; or generalised, if `weighted` is Q · [1, X, y − mean(y)] for a precision Q.
+def least_squares(X: np.ndarray, y: np.ndarray, precision: Callable | None = None) -> LinearFit:
+    """Ordinary least squares; or generalised, given a function that multiplies columns by the precision Q.
 
     Where the labels do not determine the coefficients, the smallest ones that fit are taken.
     """
     columns = np.column_stack([np.ones(len(y)), X, y - y.mean()])
-    gram = columns.T @ (columns if weighted is None else weighted)
+    gram = columns.T @ (columns if precision is None else precision(columns))
     means = gram[0, 1:] / gram[0, 0]
     centred = gram[1:, 1:] - np.outer(gram[0, 1:], means)
     values, vectors = np.linalg.eigh(centred[:-1, :-1])
@@ -31,6 +33,6 @@ def least_squares(X: np.ndarray, y: np.ndarray, weighted: np.ndarray | None = No
     root = vectors[:, kept] / np.sqrt(values[kept])
     coefficients = root @ (root.T @ centred[:-1, -1])
     freedom = len(y) - 1 - kept.sum()
-    variance = max(centred[-1, -1] - coefficients @ centred[:-1, -1], 0) / freedom if freedom > 0 else np.nan
-    intercept = y.mean() + means[-1] - means[:-1] @ coefficients
-    return LinearFit(float(intercept), coefficients, np.sqrt(variance * (root**2).sum(axis=1)))
+    squares = float(max(centred[-1, -1] - coefficients @ centred[:-1, -1], 1e-16 * centred[-1, -1]))
+    errors = np.sqrt((squares / freedom if freedom > 0 else np.nan) * (root**2).sum(axis=1))
+    return LinearFit(float(y.mean() + means[-1] - means[:-1] @ coefficients), coefficients, errors, squares)

@@ -13,6 +13,7 @@ from scipy.special import chdtri
 from gmrf.learning.stochastic import StochasticTerms
 from gmrf.learning.terms import Terms
 from gmrf.linalg.curve import REACH, interpolate
+from gmrf.linalg.lanczos import DEPTHS
 from gmrf.linalg.solver import ConvergenceError
 
 GRID = np.linspace(-REACH, REACH, 245)  # in t = artanh α, far finer than any bend of the curve
@@ -21,7 +22,6 @@ PLAUSIBLE = 2.0  # how far below its peak the curve must be accurate: about two 
 # The errors allowed there, in nats. A Monte Carlo error of 0.35 moves α by a sixth of its standard error.
 MAX_TRUNCATION_ERROR, MAX_MONTE_CARLO_ERROR = 0.1, 0.35
 MAX_PROBES = 512
-DEPTHS = (4, 8, 16, 24, 32, 40, 56, 72, 96, 128, 168, 224, 296, 392, 520, 696, 928, 1240, 1656)
 
 
 @dataclass(frozen=True)

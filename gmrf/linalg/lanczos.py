@@ -16,6 +16,8 @@ from gmrf.linalg.operators import Operator
 from gmrf.linalg.product import column_dots
 
 STEPS_PER_CALL = 8
+# Where to stop and look: each a third deeper than the last.
+DEPTHS = (4, 8, 16, 24, 32, 40, 56, 72, 96, 128, 168, 224, 296, 392, 520, 696, 928, 1240, 1656)
 
 
 class LanczosState(NamedTuple):
@@ -95,6 +97,16 @@ class Lanczos:
             nodes, vectors = self.eigenpairs(depth)
             self._rules[depth] = nodes, (self.norms[:, None] * vectors[:, 0]) ** 2
         return self._rules[depth]
+
+    def residuals(self, depth: int, alphas: np.ndarray) -> np.ndarray:
+        """(columns, alphas) relative residuals of (I − αA) x = z, solved on the Krylov space."""
+        pivot, residual, before = np.ones(1), np.ones(1), np.zeros(1)
+        for diagonal, coupling in zip(
+            *(self._stacked(field, depth)[..., None] for field in (0, 1)), strict=True
+        ):
+            pivot = 1 - alphas * diagonal - (alphas * before) ** 2 / pivot
+            residual, before = residual * alphas * coupling / pivot, coupling
+        return np.abs(residual)
 
     def observations(self, depth: int) -> np.ndarray:
         """`observer` @ V, as (depth, observed rows, columns)."""

@@ -1,0 +1,99 @@
+"""Base predictors from elsewhere, given the manners of our own estimators."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.summary import Summary
+from gmrf.graph.values import node_columns
+
+
+def as_base(base: Any) -> GraphEstimator:
+    """An unfitted copy of one of our estimators, a scikit-learn estimator, or predictions made elsewhere."""
+    if isinstance(base, type):
+        raise TypeError(f"Pass an estimator, such as {base.__name__}(), rather than its class.")
+    if isinstance(base, GraphEstimator):
+        return clone(base)
+    return RowWise(base) if hasattr(base, "fit") else Given(base)
+
+
+class RowWise(GraphEstimator):
+    """A scikit-learn estimator, which sees each node's features and nothing of the graph.
+
+    It gets X as it was given; but X with text or gaps is encoded first, unless the estimator is a pipeline.
+    """
+
+    def __init__(self, estimator: Any, always_encode: bool = False) -> None:
+        self.estimator, self.always_encode = estimator, always_encode
+
+    @property
+    def task(self) -> str:  # type: ignore[override]
+        return "classification" if is_classifier(self.estimator) else "regression"
+
+    def _fit(self, data: NodeData) -> None:
+        if not data.encoder.names:
+            raise ValueError(f"{type(self.estimator).__name__} needs features, and X has none.")
+        if is_classifier(self.estimator) != (data.classes is not None):
+            wanted = "regressor" if data.classes is None else "classifier"
+            raise ValueError(f"This task needs a {wanted}, which {type(self.estimator).__name__} is not.")
+        self.encodes_ = self.always_encode or (
+            bool(data.encoder.notes) and not isinstance(self.estimator, Pipeline)
+        )
+        labels = data.y[data.observed] if data.classes is None else data.y[data.observed].astype(int)
+        # A fold of a rare class may leave a single class, which scikit-learn refuses.
+        self.seen_ = np.unique(labels) if data.classes is not None else None
+        if self.seen_ is None or len(self.seen_) > 1:
+            self.estimator_ = clone(self.estimator).fit(self._table(data)[data.observed], labels)
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        if data.classes is None:
+            return np.ravel(self.estimator_.predict(self._table(data))).astype(np.float64)
+        probabilities = np.zeros((data.graph.num_nodes, len(data.classes)))
+        probabilities[:, self.seen_] = self._probabilities(self._table(data)) if len(self.seen_) > 1 else 1  # type: ignore[arg-type]
+        return probabilities
+
+    def _probabilities(self, table: Any) -> np.ndarray:
+        if hasattr(self.estimator_, "predict_proba"):
+            return self.estimator_.predict_proba(table)
+        return self.estimator_.predict(table)[:, None] == self.seen_
+
+    def _table(self, data: NodeData) -> Any:
+        return data.features if self.encodes_ else data.X
+
+    def _describe(self) -> Summary:
+        return Summary("", {"model": type(self.estimator).__name__})
+
+
+class Given(GraphEstimator):
+    """Predictions or class probabilities made elsewhere. Predictions are shifted to be unbiased on the labels."""
+
+    task = "auto"
+
+    def __init__(self, predictions: Any) -> None:
+        self.predictions = predictions
+
+    def _fit(self, data: NodeData) -> None:
+        given = self.predictions
+        if data.classes is not None and isinstance(given, pd.DataFrame) and set(given) == set(data.classes):
+            given = given[list(data.classes)]
+        values = node_columns(data.graph, given, "The base's predictions")
+        wanted = 1 if data.classes is None else len(data.classes)
+        if values.shape[1] != wanted:
+            raise ValueError(
+                f"The base's predictions have {values.shape[1]} columns, but y calls for {wanted}."
+            )
+        self.values_ = (
+            values.copy() if data.classes is not None else values[:, 0] + np.nanmean(data.y - values[:, 0])
+        )
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        if not data.has_inputs_of(self.data_):
+            raise ValueError(
+                "Predictions made elsewhere do not carry over to another graph or other features."
+            )
+        return self.values_.copy()

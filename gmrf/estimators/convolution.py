@@ -1,0 +1,125 @@
+"""Linear graph convolution: least squares on smoothed features."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.features import dense
+from gmrf.estimators.least_squares import least_squares
+from gmrf.estimators.summary import Summary
+from gmrf.estimators.tuning import POSITIVE_GRID, best, make_folds, smoothed_rows
+from gmrf.graph import Graph
+from gmrf.graph.coupling import checked_alphas, unit_precision
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.inference import label_propagation
+from gmrf.learning import fit_correlation, log_det_curve
+from gmrf.linalg.boundary import boundary
+
+MAX_JOINT_ROUNDS = 12
+
+
+class LinearGraphConvolution(GraphEstimator):
+    """y ≈ intercept + M⁻¹X b, by least squares on the labelled nodes. At α = 0 it is linear regression.
+
+    Args:
+        alpha: a number; "cv", to cross-validate over `grid`; or "likelihood", to take the value in `grid` at
+            which the residuals are most likely under the model's own precision, I − αS.
+
+    Attributes:
+        alpha_, cv_errors_: the α used and, if it was cross-validated, the mean squared error for each.
+        coef_, intercept_: in the units of X.
+    """
+
+    def __init__(self, alpha: Any = "cv", *, grid: Any = POSITIVE_GRID, seed: int = 0) -> None:
+        self.alpha, self.grid, self.seed = alpha, grid, seed
+
+    def _fit(self, data: NodeData) -> None:
+        self.alpha_, self.is_generalised_ = self._choose_alpha(data), False
+        self.linear_ = least_squares(data.smoothed(self.alpha_)[data.observed], data.y[data.observed])
+
+    def _choose_alpha(self, data: NodeData) -> float:
+        if self.alpha not in ("cv", "likelihood"):
+            return checked_alphas(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')[0]
+        y, folds = data.y[data.observed], make_folds(data, self.seed)[data.observed]
+        if not data.encoder.names or np.ptp(y) == 0:
+            return 0.0
+        designs = smoothed_rows(data.graph, dense(data.features), self.grid, data.observed)
+        if self.alpha == "likelihood":
+            return float(self.grid[np.argmax(_log_likelihoods(data, designs, self.grid))])
+        errors = [
+            sum(np.sum((least_squares(X[~fold], y[~fold])(X[fold]) - y[fold]) ** 2) for fold in folds.T)
+            / len(y)
+            for X in designs
+        ]
+        self.cv_errors_ = pd.Series(errors, pd.Index(self.grid, name="alpha"), name="mean squared error")
+        return best(self.cv_errors_)
+
+    def fit_jointly(self, data: NodeData, alpha: Any = None) -> tuple[Any, float]:
+        """Generalised least squares, in turns with the residuals' α. See `TrainsJointly`."""
+        self.fit_data(data)
+        design, y = data.smoothed(self.alpha_), data.y[data.observed]
+        if np.ptp(y) == 0:
+            return alpha or 0.0, np.inf
+        reached = -np.inf
+        for _ in range(MAX_JOINT_ROUNDS if alpha is None else 1):
+            fit = (
+                fit_correlation(data.graph, data.y - self.linear_(design), seed=self.seed)
+                if alpha is None
+                else None
+            )
+            correlation = fit.alpha if fit else alpha
+            self.linear_ = least_squares(
+                design[data.observed], y, precision_of_labels(data.graph, data.observed, correlation)
+            )
+            if fit is None or fit.log_likelihood < reached + 0.01:
+                break
+            reached = fit.log_likelihood
+        self.is_generalised_ = True
+        return correlation, len(y) / self.linear_.sum_of_squares
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        return self.linear_(data.smoothed(self.alpha_))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self.linear_.coefficients / self.data_.encoder.scales
+
+    @property
+    def intercept_(self) -> float:
+        """The prediction is intercept_ + coef_ · (mean + M⁻¹(X − mean))."""
+        return float(self.linear_.intercept - self.coef_ @ self.data_.encoder.means)
+
+    def _describe(self) -> Summary:
+        errors = self.linear_.errors / self.data_.encoder.scales
+        table = pd.DataFrame({"coefficient": self.coef_, "standard error": errors}, self.data_.encoder.names)
+        caution = "Standard errors assume independent residuals; ResidualPropagation(joint=True) does not."
+        facts = {"alpha": self.alpha_, "intercept": self.intercept_}
+        return Summary("", facts, {"coefficients": table}, () if self.is_generalised_ else (caution,))
+
+
+def precision_of_labels(graph: Graph, observed: np.ndarray, alpha: Any) -> Any:
+    """The function that multiplies (labels, columns) values by Q, the inverse of ((I − αS)⁻¹)_LL."""
+
+    @boundary
+    def multiply(values: np.ndarray) -> np.ndarray:
+        adjacency, columns = normalized_adjacency(graph), np.full((graph.num_nodes, values.shape[1]), np.nan)
+        columns[observed] = values
+        extended = adjacency.enter(label_propagation(graph, columns, alpha))
+        return adjacency.leave(unit_precision(graph, alpha) @ extended)[observed]
+
+    return multiply
+
+
+def _log_likelihoods(data: NodeData, designs: np.ndarray, grid: Any) -> list[float]:
+    """2 log p(y_L | X) for each α, less a constant, with the coefficients and β at their best."""
+    log_det, y = log_det_curve(data.graph, data.observed), data.y[data.observed]
+    fits = (
+        least_squares(X, y, precision_of_labels(data.graph, data.observed, a))
+        for X, a in zip(designs, grid, strict=True)
+    )
+    return [
+        float(log_det(a)) - len(y) * np.log(fit.sum_of_squares) for fit, a in zip(fits, grid, strict=True)
+    ]

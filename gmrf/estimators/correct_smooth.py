@@ -1,0 +1,155 @@
+"""Correct & Smooth over any classifier, tuned on held-out labels."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.bases import RowWise, as_base
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.features import FeatureEncoder
+from gmrf.estimators.summary import Summary
+from gmrf.estimators.tuning import fold_predictions, make_folds, smoothed_rows
+from gmrf.graph.structure import spectral_embedding, triangle_counts
+from gmrf.inference import smooth_features
+from gmrf.inference.correct_smooth import corrected
+
+# Gentler settings come first, and win ties.
+GRIDS = {
+    "correction_alpha": (0.6, 0.9),
+    "scale": (0.0, 1.0, "auto"),
+    "smoothing_alpha": (0.0, 0.3, 0.5, 0.65, 0.8, 0.9),
+}
+ENOUGH_HELD_OUT = 5000
+TUNING_RTOL, RTOL = 1e-3, 1e-6
+
+
+class CorrectAndSmooth(GraphEstimator):
+    """Spreads a base classifier's errors over the graph, then smooths its probabilities.
+
+    The base is left as it is unless held-out labels show a gain of more than one standard error, so the
+    method is safe on graphs whose neighbours disagree. Probabilities are normalised scores, not calibrated.
+
+    Args:
+        base: one of our networks, a scikit-learn classifier, or (nodes, classes) probabilities made elsewhere.
+            By default, logistic regression.
+        correction_alpha, smoothing_alpha, scale: as in `correct_and_smooth`, or "cv" to tune them.
+        embedding: the number of spectral coordinates to add to the base's features.
+        triangles: whether to add each node's degree and number of triangles.
+
+    Attributes:
+        correction_alpha_, smoothing_alpha_, scale_: the settings used.
+        stages_: the held-out accuracy of the base, after correcting, and after smoothing.
+    """
+
+    task = "classification"
+
+    def __init__(
+        self,
+        base: Any = None,
+        correction_alpha: Any = "cv",
+        smoothing_alpha: Any = "cv",
+        scale: Any = "cv",
+        *,
+        embedding: int = 0,
+        triangles: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.base, self.correction_alpha, self.smoothing_alpha, self.scale = (
+            base,
+            correction_alpha,
+            smoothing_alpha,
+            scale,
+        )
+        self.embedding, self.triangles, self.seed = embedding, triangles, seed
+
+    def _fit(self, data: NodeData) -> None:
+        inputs = self._with_structure(data)
+        self.base_ = as_base(self._default_base(inputs) if self.base is None else self.base).fit_data(inputs)
+        grids = {
+            name: grid if getattr(self, name) == "cv" else [getattr(self, name)]
+            for name, grid in GRIDS.items()
+        }
+        folds = make_folds(data, self.seed)
+        folds = folds[:, np.cumsum(folds.sum(axis=0)) - folds.sum(axis=0) < ENOUGH_HELD_OUT]
+        settings = list(product(*grids.values()))
+        chosen, self.stages_ = (
+            0,
+            pd.Series(np.nan, ["base", "corrected", "smoothed"], name="held-out accuracy"),
+        )
+        if folds.size:
+            bases = fold_predictions(self.base_, inputs, folds)
+            hits = np.concatenate(
+                [_hits(data, *fold, grids) for fold in zip(bases, folds.T, strict=True)], axis=2
+            )
+            chosen = _clearly_best(hits[:, -1])
+            self.stages_[:] = hits[chosen].mean(axis=1)
+        self.correction_alpha_, self.scale_, self.smoothing_alpha_ = settings[chosen]
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        if self.embedding and not data.has_inputs_of(self.data_):
+            raise ValueError(
+                "Spectral coordinates belong to one graph. To predict on another, fit with embedding=0."
+            )
+        seen = self.base_.data_
+        inputs = (
+            seen.with_labels(data.y)
+            if data.has_inputs_of(self.data_)
+            else self._with_structure(data, seen.encoder)
+        )
+        one_hot = data.one_hot()
+        scores = corrected(
+            data.graph, self.base_.predict_data(inputs), one_hot, self.correction_alpha_, self.scale_, RTOL
+        )
+        scores = smooth_features(data.graph, scores, self.smoothing_alpha_, rtol=RTOL).clip(1e-12)
+        return np.where(data.observed[:, None], one_hot, scores / scores.sum(axis=1, keepdims=True))
+
+    def _default_base(self, data: NodeData) -> Any:
+        if not data.encoder.names:
+            return np.full_like(data.one_hot(), 1 / data.one_hot().shape[1])
+        return RowWise(LogisticRegression(max_iter=1000), always_encode=True)
+
+    def _with_structure(self, data: NodeData, encoder: FeatureEncoder | None = None) -> NodeData:
+        extra = []
+        if self.embedding:
+            vectors = spectral_embedding(data.graph, self.embedding)
+            extra.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
+        if self.triangles:
+            extra.append(
+                np.log1p(np.column_stack([np.diff(data.graph.adjacency.indptr), triangle_counts(data.graph)]))
+            )
+        if not extra:
+            return data
+        blocks = [data.features, *extra]
+        X = (
+            sparse.hstack(list(map(sparse.csr_array, blocks)))
+            if data.encoder.is_sparse
+            else np.hstack(blocks)
+        )
+        return replace(data, X=X, encoder=encoder or FeatureEncoder.fit(data.graph, X))
+
+    def _describe(self) -> Summary:
+        facts = {name.replace("_", " "): getattr(self, f"{name}_") for name in GRIDS}
+        return Summary("", facts, {"stages": self.stages_.to_frame()})
+
+
+def _hits(data: NodeData, base: np.ndarray, fold: np.ndarray, grids: dict[str, Any]) -> np.ndarray:
+    """(settings, stages, nodes in the fold): whether each stage gets each held-out class right."""
+    one_hot, hits = data.hiding(fold).one_hot(), []
+    for alpha, scale in product(grids["correction_alpha"], grids["scale"]):
+        scores = corrected(data.graph, base, one_hot, alpha, scale, TUNING_RTOL)
+        for smoothed in smoothed_rows(data.graph, scores, grids["smoothing_alpha"], fold):
+            hits.append(np.argmax([base[fold], scores[fold], smoothed], axis=2) == data.y[fold])
+    return np.array(hits)
+
+
+def _clearly_best(hits: np.ndarray) -> int:
+    """The most accurate row of (settings, nodes) hits, if it beats the first by more than its standard error."""
+    top = int(hits.mean(axis=1).argmax())
+    gains = hits[top].astype(float) - hits[0]
+    return top if gains.mean() > gains.std() / np.sqrt(len(gains)) else 0

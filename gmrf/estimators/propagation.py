@@ -1,0 +1,180 @@
+"""Residual propagation over any base predictor, and label propagation as its simplest case."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LinearRegression
+
+from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.bases import as_base
+from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.joint import TrainsJointly
+from gmrf.estimators.summary import Summary
+from gmrf.estimators.tuning import SIGNED_GRID, best, fold_predictions, make_folds, propagation_errors
+from gmrf.graph.coupling import checked_alphas
+from gmrf.inference import label_propagation
+from gmrf.learning import fit_correlation
+
+RESIDUALS = ("auto", "training", "out-of-fold")
+OVERFITS = 0.7  # training error as a share of held-out error, below which out-of-fold residuals are tried
+
+
+class _Propagation(GraphEstimator):
+    """Learns the α of a vector of residuals, and spreads them."""
+
+    alpha: Any
+    grid: Any
+    seed: int
+
+    def _learn(self, data: NodeData, residuals: np.ndarray, by_fold: np.ndarray | None = None) -> None:
+        """`by_fold` is (nodes, folds): the residuals as they would be without each fold's labels."""
+        known, self.correlation_ = residuals[data.observed], None
+        if not (isinstance(self.alpha, str) and self.alpha in ("cv", "likelihood")):
+            checked_alphas(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')
+            self.alpha_ = self.alpha
+        elif len(known) < 2 or not known.any():
+            self.alpha_ = 0.0
+        elif self.alpha == "likelihood":
+            self.correlation_ = fit_correlation(data.graph, residuals, seed=self.seed)
+            self.alpha_ = self.correlation_.alpha
+        else:
+            folds = make_folds(data, self.seed)
+            by_fold = np.broadcast_to(residuals[:, None], folds.shape) if by_fold is None else by_fold
+            self.cv_errors_ = propagation_errors(data.graph, by_fold, folds, self.grid)
+            self.alpha_ = best(self.cv_errors_)
+
+        if self.correlation_ is not None:
+            self.beta_ = self.correlation_.beta
+        else:
+            squares = (
+                known @ precision_of_labels(data.graph, data.observed, self.alpha_)(known[:, None])[:, 0]
+            )
+            self.beta_ = float(len(known) / squares) if squares > 0 else np.inf
+
+    def _spread(self, data: NodeData, base: Any, residuals: np.ndarray) -> np.ndarray:
+        return np.where(data.observed, data.y, base + label_propagation(data.graph, residuals, self.alpha_))
+
+    def _describe(self) -> Summary:
+        fit, facts = self.correlation_, {"alpha": self.alpha_, "beta": self.beta_}
+        if fit is None:
+            return Summary("", facts)
+        return Summary("", facts | {"alpha, 95% interval": fit.alpha_interval}, notes=fit.notes)
+
+
+class LabelPropagation(_Propagation):
+    """Spreads the labels' deviations from their mean. Features are not used.
+
+    Args:
+        alpha: "cv", to cross-validate over `grid`; "likelihood"; a number; or a mapping by edge type.
+    """
+
+    def __init__(self, alpha: Any = "cv", *, grid: Any = SIGNED_GRID, seed: int = 0) -> None:
+        self.alpha, self.grid, self.seed = alpha, grid, seed
+
+    def _fit(self, data: NodeData) -> None:
+        self.mean_ = float(np.nanmean(data.y))
+        self._learn(data, data.y - self.mean_)
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        mean = np.nanmean(data.y) if data.observed.any() else self.mean_
+        return self._spread(data, mean, data.y - mean)
+
+
+class ResidualPropagation(_Propagation):
+    """Fits a base predictor, and corrects it by spreading its residuals over the graph.
+
+    Args:
+        base: one of our estimators, a scikit-learn regressor or pipeline, or (nodes,) predictions made
+            elsewhere. By default, `LinearGraphConvolution()`.
+        alpha: "likelihood"; "cv", to cross-validate over `grid`; a number; or a mapping by edge type.
+        joint: train the base against the marginal likelihood too: a network, or a linear base by generalised
+            least squares.
+        residuals: "training", "out-of-fold", or "auto", which refits the base on five folds and takes
+            out-of-fold residuals if it overfits and they predict better.
+
+    Attributes:
+        base_, alpha_, beta_: the fitted base, and the residuals' precision β(I − αS).
+        correlation_: the `CorrelationFit`, if α came from `fit_correlation`.
+        held_out_: (nodes,) out-of-fold predictions at the training nodes, if those are used; else None.
+    """
+
+    def __init__(
+        self,
+        base: Any = None,
+        alpha: Any = "likelihood",
+        joint: bool = False,
+        *,
+        residuals: str = "auto",
+        grid: Any = SIGNED_GRID,
+        seed: int = 0,
+    ) -> None:
+        self.base, self.alpha, self.joint = base, alpha, joint
+        self.residuals, self.grid, self.seed = residuals, grid, seed
+
+    def _fit(self, data: NodeData) -> None:
+        if self.residuals not in RESIDUALS:
+            raise ValueError(f"residuals must be one of {', '.join(RESIDUALS)}, not {self.residuals!r}.")
+        self.base_ = as_base(LinearGraphConvolution() if self.base is None else self.base)
+        self.held_out_: np.ndarray | None = None
+        if self.joint:
+            return self._fit_jointly(data)
+        residuals = data.y - self.base_.fit_data(data).predict_data(data)
+        folds = make_folds(data, self.seed)
+        if self.residuals == "training" or not folds.size:
+            return self._learn(data, residuals)
+
+        by_fold = data.y[:, None] - np.column_stack(fold_predictions(self.base_, data, folds))
+        held_out = np.where(data.observed, np.where(folds, by_fold, 0).sum(axis=1), np.nan)
+        if self.residuals == "out-of-fold" or self._held_out_is_better(
+            data, residuals, held_out, by_fold, folds
+        ):
+            self.held_out_ = data.y - held_out
+            return self._learn(data, held_out)
+        return self._learn(data, residuals, by_fold)
+
+    def _held_out_is_better(
+        self,
+        data: NodeData,
+        training: np.ndarray,
+        held_out: np.ndarray,
+        by_fold: np.ndarray,
+        folds: np.ndarray,
+    ) -> bool:
+        if np.nanmean(training**2) >= OVERFITS * np.nanmean(held_out**2):
+            return False
+        candidates = np.broadcast_to(held_out[:, None], folds.shape), by_fold
+        first, second = (
+            propagation_errors(data.graph, values, folds, self.grid).min() for values in candidates
+        )
+        return bool(first <= second)
+
+    def _fit_jointly(self, data: NodeData) -> None:
+        if isinstance(self.base, LinearRegression):
+            self.base_ = LinearGraphConvolution(alpha=0.0)
+        if not isinstance(self.base_, TrainsJointly):
+            raise ValueError(
+                f"{type(self.base).__name__} cannot be trained jointly. Use a network, LinearGraphConvolution or "
+                "LinearRegression as the base, or joint=False."
+            )
+        if isinstance(self.alpha, str) and self.alpha != "likelihood":
+            raise ValueError(f'With joint=True, alpha is "likelihood" or a given value, not {self.alpha!r}.')
+        self.correlation_ = None
+        self.alpha_, self.beta_ = self.base_.fit_jointly(
+            data, None if isinstance(self.alpha, str) else self.alpha
+        )
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        base = unbiased = self.base_.predict_data(data)
+        if self.held_out_ is not None and data.has_inputs_of(self.data_):
+            unbiased = np.where(np.isnan(self.held_out_), base, self.held_out_)
+        return self._spread(data, base, data.y - unbiased)
+
+    def _describe(self) -> Summary:
+        own, base = super()._describe(), self.base_._describe()
+        facts = {
+            "residuals": "training" if self.held_out_ is None else "out-of-fold",
+            "base": type(self.base_).__name__,
+            **{f"base {name}": value for name, value in base.facts.items()},
+        }
+        return Summary("", own.facts | facts, base.tables, own.notes + base.notes)

@@ -1,0 +1,53 @@
+"""The usual methods by their published names, ready for `gmrf.compare`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.linear_model import LogisticRegression
+
+import gmrf
+from gmrf.estimators.bases import RowWise
+from gmrf.networks import GCN, MLP, SGC
+
+NEED_NO_FEATURES = ("LP", "C&S", "default")
+
+
+def standard_methods(
+    task: str = "regression", names: Iterable[str] | None = None, has_features: bool = True
+) -> dict[str, Any]:
+    """Unfitted estimators by name: all that apply, or only `names`, in any letter case.
+
+    For regression: LP; LR, LGC, SGC and GCN, each also with residual propagation (as in LGC/RP); and default.
+    For classification: LR (logistic), MLP, SGC, GCN, C&S (over LR), MLP/C&S and default.
+    """
+    methods = _regressors() if task == "regression" else _classifiers()
+    if names is None:
+        return {name: method for name, method in methods.items() if has_features or name in NEED_NO_FEATURES}
+    spelled = {name.casefold(): name for name in methods}
+    for name in (names := list(names)):
+        if name.casefold() not in spelled:
+            raise ValueError(f"There is no {task} method {name!r}. Choose from {', '.join(methods)}.")
+    return {spelled[name.casefold()]: methods[spelled[name.casefold()]] for name in names}
+
+
+def _regressors() -> dict[str, Any]:
+    bases = {
+        "LR": gmrf.LinearGraphConvolution(alpha=0.0),
+        "LGC": gmrf.LinearGraphConvolution(),
+        "SGC": SGC(depth="cv"),
+        "GCN": GCN(depth="cv"),
+    }
+    propagated = {f"{name}/RP": gmrf.ResidualPropagation(base, alpha="cv") for name, base in bases.items()}
+    return {"LP": gmrf.LabelPropagation(), **bases, **propagated, "default": gmrf.GraphRegressor()}
+
+
+def _classifiers() -> dict[str, Any]:
+    return {
+        "LR": RowWise(LogisticRegression(max_iter=1000), always_encode=True),
+        "MLP": MLP(),
+        "SGC": SGC(depth="cv"),
+        "GCN": GCN(depth="cv"),
+        "C&S": gmrf.CorrectAndSmooth(),
+        "MLP/C&S": gmrf.CorrectAndSmooth(MLP()),
+        "default": gmrf.GraphClassifier(),
+    }

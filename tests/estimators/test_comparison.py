@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import gmrf
+from gmrf.estimators.base import GraphEstimator
+
+
+class Spy(GraphEstimator):
+    """Repeats the labels that it is shown, so any leak would raise its score."""
+
+    def _fit(self, data):
+        self.seen_ = np.where(data.observed, data.y, np.nanmean(data.y))
+
+    def _predict(self, data):
+        return np.where(data.observed, data.y, self.seen_)
+
+
+def test_all_methods_get_the_same_splits_and_no_test_label(problem):
+    methods = {"ours": gmrf.LinearGraphConvolution(0), "theirs": LinearRegression(), "spy": Spy()}
+    methods["LGC/RP"] = gmrf.ResidualPropagation()
+    table = gmrf.compare(problem.graph, problem.X, problem.truth, methods, num_splits=3)
+    assert list(table.index) == list(methods)
+    np.testing.assert_allclose(table.loc["ours", ["mean", "std"]], table.loc["theirs", ["mean", "std"]])
+    assert table["mean"]["spy"] <= 0 < table["mean"]["ours"] < table["mean"]["LGC/RP"]
+    assert table.alpha["LGC/RP"] > 0.5
+
+
+def test_classes_are_scored_by_accuracy(problem):
+    table = gmrf.compare(
+        problem.graph, problem.X, (problem.X[:, 0] > 0) * 1, [LogisticRegression()], num_splits=2
+    )
+    assert table.attrs["score"] == "accuracy"
+    assert table["mean"].item() > 0.9
+
+
+def test_the_curve_shows_too_little_and_too_much_smoothing(problem):
+    estimator = gmrf.LinearGraphConvolution()
+    curve = gmrf.validation_curve(
+        problem.graph, problem.X, problem.truth, estimator, "alpha", [0, 0.9, 0.999]
+    )
+    assert curve.error.idxmin() == 0.9
+
+
+def test_a_split_must_leave_something_to_score(problem):
+    with pytest.raises(ValueError, match="leave nothing"):
+        gmrf.compare(problem.graph, problem.X, problem.y, [Spy()], train_fraction=1)

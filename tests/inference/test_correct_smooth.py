@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import block_diag
+
+from gmrf import Graph
+from gmrf.inference import correct_and_smooth
+from tests import dense
+
+W = block_diag(dense.random_weights(40, 0.12, seed=0) > 0, [[0]]).astype(float)
+GRAPH, rng = Graph.from_adjacency(W), np.random.default_rng(0)
+BASE, CLASSES, SEEN = rng.dirichlet(np.ones(3), 41), rng.integers(3, size=41), np.arange(41) % 3 == 0
+LABELS, ONE_HOT = np.where(SEEN, CLASSES, np.nan), np.eye(3)[CLASSES]
+
+
+@pytest.mark.parametrize("scale", ["auto", 0.7])
+def test_the_default_is_the_closed_form(scale):
+    errors, N = np.where(SEEN[:, None], ONE_HOT - BASE, 0), dense.laplacian(W)
+    if scale == "auto":
+        spread = np.linalg.solve(np.eye(41) + 4 * N, errors)
+        spread[:40] *= abs(errors).sum() / SEEN.sum() / abs(spread[:40]).sum(axis=1, keepdims=True)
+    else:
+        covariance = dense.residual_covariance(W, 0.8)
+        spread = scale * covariance[:, SEEN] @ np.linalg.solve(covariance[SEEN][:, SEEN], errors[SEEN])
+    expected = np.linalg.solve(np.eye(41) + 1.5 * N, np.where(SEEN[:, None], ONE_HOT, BASE + spread))
+    np.testing.assert_allclose(
+        correct_and_smooth(GRAPH, BASE, LABELS, 0.8, 0.6, scale, rtol=1e-11), expected, atol=1e-8
+    )
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("scale", ["auto", 1.5])
+@pytest.mark.parametrize("steps", [1, 50])
+def test_fixed_steps_match_pytorch_geometric(scale, steps):
+    torch = pytest.importorskip("torch")
+    models = pytest.importorskip("torch_geometric.nn.models")
+    peer = models.CorrectAndSmooth(steps, 0.9, steps, 0.7, scale == "auto", 1.0 if scale == "auto" else scale)
+    given = torch.tensor(CLASSES[SEEN]), torch.tensor(SEEN), GRAPH.to_pyg().edge_index
+    expected = peer.smooth(peer.correct(torch.tensor(BASE, dtype=torch.float32), *given), *given)
+    np.testing.assert_allclose(
+        correct_and_smooth(GRAPH, BASE, LABELS, 0.9, 0.7, scale, num_steps=steps), expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("steps", [None, 10])
+def test_a_base_that_is_exactly_right_gives_finite_scores(steps):
+    scores = correct_and_smooth(GRAPH, ONE_HOT, LABELS, 0.8, 0.1, num_steps=steps)
+    assert np.isfinite(scores).all()
+    np.testing.assert_array_equal(scores.argmax(axis=1), CLASSES)
+
+
+def test_classes_may_be_named():
+    expected = correct_and_smooth(GRAPH, BASE, LABELS, 0.8, 0.6)
+    for names in (["z", "a", "m"], [-1, 0, 1]):
+        labels = [names[code] if seen else None for code, seen in zip(CLASSES, SEEN, strict=True)]
+        base = pd.DataFrame(BASE, columns=names) if "z" in names else BASE
+        np.testing.assert_allclose(correct_and_smooth(GRAPH, base, labels, 0.8, 0.6), expected)
+    with pytest.raises(ValueError, match="cannot be matched"):
+        correct_and_smooth(GRAPH, BASE, np.where(SEEN, CLASSES, -1), 0.8, 0.6)
