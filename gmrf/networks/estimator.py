@@ -1,7 +1,7 @@
 """What all the networks share as estimators: scaling, early stopping and the choice of depth."""
 
-from dataclasses import replace
-from numbers import Integral, Real
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import equinox as eqx
@@ -12,18 +12,23 @@ from scipy.special import softmax
 
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.propagation import LabelPropagation
 from gmrf.estimators.summary import Summary
+from gmrf.graph.coupling import unit_precision
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.linalg.boundary import boundary
 from gmrf.networks.layers import Layer
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network, device_rows
-from gmrf.networks.objectives import NodeLoss
-from gmrf.networks.training import Schedule, Trained, hold_out, train
+from gmrf.networks.objectives import CorrelatedLoss, NodeLoss
+from gmrf.networks.training import Schedule, Trained, check_counts, hold_out, train
 
 DEPTHS = (1, 2, 3)
 CHECK_EVERY = 5
+JOINT_ROUNDS = 2
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class NetworkEstimator(GraphEstimator):
     """A network trained by full-batch Adam in float32. A subclass gives its `layers`.
 
@@ -40,26 +45,14 @@ class NetworkEstimator(GraphEstimator):
         module_: the fitted `Network`, from encoded features to logits or to (y − centre_) / scale_.
     """
 
-    def __init__(
-        self,
-        *,
-        task: str = "auto",
-        depth: int | str = 2,
-        width: int = 32,
-        learning_rate: float = 0.02,
-        weight_decay: float = 1e-3,
-        max_steps: int = 1000,
-        patience: int = 30,
-        seed: int = 0,
-    ) -> None:
-        self.task = task
-        self.depth = depth
-        self.width = width
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.max_steps = max_steps
-        self.patience = patience
-        self.seed = seed
+    task: str = "auto"
+    depth: int | str = 2
+    width: int = 32
+    learning_rate: float = 0.02
+    weight_decay: float = 1e-3
+    max_steps: int = 1000
+    patience: int = 30
+    seed: int = 0
 
     def layers(self, inputs: int, outputs: int, depth: int, rng: np.random.Generator) -> list[Layer]:
         """The architecture, newly initialised."""
@@ -80,10 +73,9 @@ class NetworkEstimator(GraphEstimator):
         return Network(tuple(self.layers(inputs, outputs, depth, np.random.default_rng(self.seed))))
 
     def _checked_depths(self) -> tuple[int, ...]:
-        for name in ("width", "max_steps", "patience") + (() if self.depth == "cv" else ("depth",)):
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) > 0):
-                choices = ' or "cv"' if name == "depth" else ""
-                raise ValueError(f"{name} must be a positive whole number{choices}, not {value!r}.")
+        check_counts(width=self.width, max_steps=self.max_steps, patience=self.patience)
+        if self.depth != "cv":
+            check_counts(**{'depth, unless "cv",': self.depth})
         if not (isinstance(self.learning_rate, Real) and self.learning_rate > 0 and self.weight_decay >= 0):
             raise ValueError("learning_rate must be positive, and weight_decay must not be negative.")
         return DEPTHS if self.depth == "cv" else (int(self.depth),)
@@ -91,7 +83,31 @@ class NetworkEstimator(GraphEstimator):
     def _fit(self, data: NodeData) -> None:
         with jax.enable_x64(False):
             trained, objective = self._search(data)
-            self._finish(trained, replace(objective, **_all_labels(objective)))
+            self._finish(trained, objective.on_all_labels())
+
+    @boundary
+    def fit_jointly(self, data: NodeData, alpha: Any = None) -> tuple[Any, float]:
+        """Maximise the marginal likelihood of the residuals, and return their α and β. See `TrainsJointly`.
+
+        The weights and the correlation take turns, so that no gradient step needs a log-determinant.
+        """
+        if data.classes is not None:
+            raise ValueError("Joint training is for regression, and y holds classes.")
+
+        def correlation(outputs: np.ndarray) -> tuple[Any, float]:
+            field = LabelPropagation("likelihood" if alpha is None else alpha, seed=self.seed)
+            field._learn(data, data.y - self.centre_ - self.scale_ * outputs[:, 0])
+            return field.alpha_, field.beta_
+
+        with jax.enable_x64(False):
+            trained, nodes = self._search(data)
+            start = _silenced(self._build(*self.sizes_, self.depth_))
+            for _ in range(JOINT_ROUNDS if alpha is None else 1):
+                precision = unit_precision(data.graph, correlation(self._outputs(trained.module, data))[0])
+                trained = train(start, CorrelatedLoss(nodes, precision), self._schedule())
+            self._finish(trained, CorrelatedLoss(nodes.on_all_labels(), precision))
+        self.data_ = data
+        return correlation(self._outputs(self.module_, data))
 
     def _search(self, data: NodeData) -> tuple[Trained, NodeLoss]:
         """Train at each depth with some labels held out, and return the best."""
@@ -114,8 +130,9 @@ class NetworkEstimator(GraphEstimator):
         self.num_steps_, self.held_out_loss_ = int(trained.step), float(trained.held_out_loss)
         if not np.isfinite(self.held_out_loss_):
             raise ValueError(f"Training diverged. Lower learning_rate, which is {self.learning_rate}.")
+        steps = self.num_steps_ // 4 + 1
         schedule = self._schedule()._replace(
-            learning_rate=self.learning_rate / 3, max_steps=self.num_steps_ // 4 + 1
+            learning_rate=self.learning_rate / 3, max_steps=steps, check_every=steps
         )
         module = train(trained.module, on_all_labels, schedule).module
         self.weights_ = [np.array(weight) for weight in jax.tree.leaves(module)]
@@ -139,11 +156,13 @@ class NetworkEstimator(GraphEstimator):
             features = features @ diags_array(1 / self.feature_scales_)
         return device_rows(data.graph, features)
 
-    def _predict(self, data: NodeData) -> np.ndarray:
+    def _outputs(self, module: Network, data: NodeData) -> np.ndarray:
         with jax.enable_x64(False):
-            module = self.module_
             rows = _forward(module, module.neighbourhood(data.graph), self._rows(data))
-        outputs = normalized_adjacency(data.graph).leave(rows).astype(np.float64)
+        return normalized_adjacency(data.graph).leave(rows).astype(np.float64)
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        outputs = self._outputs(self.module_, data)
         return (
             self.centre_ + self.scale_ * outputs[:, 0] if data.classes is None else softmax(outputs, axis=1)
         )
@@ -169,10 +188,6 @@ def _silenced(module: Network) -> Network:
         lambda weight: jax.device_put(np.zeros(weight.shape, weight.dtype)), module.layers[-1]
     )
     return eqx.tree_at(lambda module: module.layers[-1], module, zeros)
-
-
-def _all_labels(objective: NodeLoss) -> dict[str, Any]:
-    return dict.fromkeys(["training", "held_out"], objective.training | objective.held_out)
 
 
 def _feature_scales(features: Any) -> np.ndarray:

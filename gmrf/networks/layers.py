@@ -30,10 +30,10 @@ class Dense(Layer):
     """rows · weight + bias, with no regard to the graph."""
 
     weight: jax.Array
-    bias: jax.Array
+    bias: Any
 
     def __init__(self, inputs: int, outputs: int, rng: np.random.Generator) -> None:
-        self.weight, self.bias = glorot(rng, inputs, outputs), jax.device_put(np.zeros(outputs, np.float32))
+        self.weight, self.bias = glorot(rng, inputs, outputs), np.zeros(outputs, np.float32)
 
     def __call__(self, graph: Any, rows: Any) -> jax.Array:
         return rows @ self.weight + self.bias
@@ -75,7 +75,7 @@ class Convolution(MessagePassing):
 
     weight: jax.Array
     own_weight: jax.Array | None
-    bias: jax.Array
+    bias: Any
 
     def __init__(
         self, inputs: int, outputs: int, rng: np.random.Generator, aggregation: str, own_weight: bool = False
@@ -83,7 +83,7 @@ class Convolution(MessagePassing):
         self.aggregation = aggregation
         self.weight = glorot(rng, inputs, outputs)
         self.own_weight = glorot(rng, inputs, outputs) if own_weight else None
-        self.bias = jax.device_put(np.zeros(outputs, np.float32))
+        self.bias = np.zeros(outputs, np.float32)
 
     def combine(self, own: jax.Array, neighbours: jax.Array) -> jax.Array:
         return neighbours @ self.weight + self._own_term(own)

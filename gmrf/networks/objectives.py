@@ -1,14 +1,20 @@
-"""What a network minimises on the nodes of one graph."""
+"""What a network minimises on the nodes of one graph: independent errors, or correlated ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from gmrf.linalg.blocks import Block, principal_block
+from gmrf.linalg.cg import conjugate_gradients
+from gmrf.linalg.operators import Shifted
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network
 from gmrf.networks.training import errors
+
+SOLVE_RTOL, SOLVE_STEPS = 1e-3, 1000  # a gradient needs few digits
 
 
 class NodeLoss(eqx.Module):
@@ -21,10 +27,46 @@ class NodeLoss(eqx.Module):
     held_out: Any
 
     def loss(self, module: Network, step: jax.Array) -> jax.Array:
-        return self._errors(module).mean(where=self.training)
+        return errors(module.forward(self.graph, self.inputs), self.targets).mean(where=self.training)
 
     def held_out_loss(self, module: Network) -> jax.Array:
-        return self._errors(module).mean(where=self.held_out)
+        return errors(module.forward(self.graph, self.inputs), self.targets).mean(where=self.held_out)
 
-    def _errors(self, module: Network) -> jax.Array:
-        return errors(module.forward(self.graph, self.inputs), jnp.asarray(self.targets))
+    def residuals(self, module: Network) -> jax.Array:
+        """(size, 1), in regression."""
+        return self.targets[:, None] - module.forward(self.graph, self.inputs)
+
+    def on_all_labels(self) -> "NodeLoss":
+        return replace(self, training=self.training | self.held_out)
+
+
+class CorrelatedLoss(eqx.Module):
+    """r_Lᵀ(Γ_LL − Γ_LU Γ_UU⁻¹ Γ_UL) r_L for each label: all of `MarginalLikelihood` that the weights can move.
+
+    Held-out labels judge the prediction after residual propagation.
+    """
+
+    nodes: NodeLoss
+    precision: Shifted
+    hidden: Block
+
+    def __init__(self, nodes: NodeLoss, precision: Shifted) -> None:
+        self.nodes, self.precision = nodes, precision
+        self.hidden = principal_block(precision.matrices, ~nodes.training[:, None])
+
+    def loss(self, module: Network, step: jax.Array) -> jax.Array:
+        known = jnp.where(self.nodes.training[:, None], self.nodes.residuals(module), 0)
+        # The form is the least rᵀΓr over r_U, so its gradient may hold r_U fixed and needs no second solve.
+        field = known + self._propagated(jax.lax.stop_gradient(known))
+        return (field * (self.precision @ field)).sum() / self.nodes.training.sum()
+
+    def held_out_loss(self, module: Network) -> jax.Array:
+        residuals = self.nodes.residuals(module)
+        left = residuals - self._propagated(jnp.where(self.nodes.training[:, None], residuals, 0))
+        return (left[:, 0] ** 2).mean(where=self.nodes.held_out)
+
+    def _propagated(self, known: jax.Array) -> jax.Array:
+        block, pull = replace(self.precision, matrices=self.hidden.matrices), self.precision @ known
+        return self.hidden.extend(
+            conjugate_gradients(block, -self.hidden.restrict(pull), SOLVE_RTOL, SOLVE_STEPS)[0]
+        )

@@ -1,5 +1,6 @@
 """Networks that aggregate over neighbours and combine, and the perceptron that does neither."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -34,12 +35,19 @@ class GCN(NetworkEstimator):
         return [Convolution(*sizes, rng, "renormalised") for sizes in pairwise(widths)]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GraphSAGE(NetworkEstimator):
-    """Hamilton et al. (2017), on all neighbours: separate weights for a node and for its neighbours' mean."""
+    """Hamilton et al. (2017), on all neighbours: separate weights for a node and for its neighbours.
+
+    Args:
+        aggregation: "mean", "sum" or "max". The last takes only dense features.
+    """
+
+    aggregation: str = "mean"
 
     def layers(self, inputs: int, outputs: int, depth: int, rng: np.random.Generator) -> list[Layer]:
         widths = pairwise([inputs, *[self.width] * depth])
-        hidden = [Convolution(*sizes, rng, "mean", own_weight=True) for sizes in widths]
+        hidden = [Convolution(*sizes, rng, self.aggregation, own_weight=True) for sizes in widths]
         return [*hidden, Dense(self.width, outputs, rng)]
 
 

@@ -68,6 +68,12 @@ def train(module: Any, objective: Objective, schedule: Schedule) -> Trained:
     return jax.lax.while_loop(goes_on, check, start)[1]
 
 
+def check_counts(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+
+
 def hold_out(labels: np.ndarray, is_classes: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the labels to train on and to stop by, where NaN is unknown. A few labels serve for both.
 
