@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gmrf.linalg.operators import Operator
+from gmrf.linalg.operators import Operator, Shifted
 from gmrf.linalg.product import column_dots
 
 
@@ -49,6 +49,7 @@ def conjugate_gradients(
     rhs_norm = jnp.sqrt(column_dots(rhs, rhs))
     target = rtol * rhs_norm
     reach = 100 * jnp.finfo(iterate_in).eps  # what one round can be trusted to gain
+    pair = operator.paired() if isinstance(operator, Shifted) else None
 
     def unfinished(state: _Round) -> jax.Array:
         return ((state.norm > target) & (state.norm < state.previous_norm / 2)).any() & (
@@ -59,8 +60,8 @@ def conjugate_gradients(
         scale = _nonzero(state.norm)
         gain = jnp.maximum(0.9 * target / scale, reach).astype(iterate_in)
         start = (state.residual * (1 / scale)).astype(iterate_in)
-        correction, steps = _iterate(operator, start, gain, state.steps, max_steps)
-        solution = state.solution + scale * correction
+        correction, steps = _iterate(pair[1] if pair else operator, start, gain, state.steps, max_steps)
+        solution = state.solution + scale * (pair[0] @ correction if pair else correction)
         residual = rhs - operator @ solution
         return _Round(solution, residual, jnp.sqrt(column_dots(residual, residual)), state.norm, steps)
 

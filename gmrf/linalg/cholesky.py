@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, tril
 from scipy.sparse.linalg import splu
 
 from gmrf.linalg.rearrange import breadth_first
+from gmrf.linalg.selected_inverse import filled_pattern, inverse_on_pattern
 
 
 def factor_seconds(pattern: csr_array) -> float:
@@ -46,3 +47,18 @@ class Cholesky:
         """Turn (rows, columns) standard normal noise into draws with covariance A⁻¹."""
         with_covariance_a = self._factor.L @ (np.sqrt(self._pivots)[:, None] * noise)
         return self.solve(with_covariance_a[self._factor.perm_c])
+
+    def inverse_entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A⁻¹[rows, columns]. On or near A's own pattern, this costs about as much as the factor did."""
+        ends = self._factor.perm_c[rows], self._factor.perm_c[columns]
+        later, earlier = np.maximum(*ends), np.minimum(*ends)
+        factor = tril(self._factor.L, -1, format="csc")
+        wanted = tril(csc_array((np.ones(len(later)), (later, earlier)), factor.shape), -1, format="csc")
+        both = abs(factor) + wanted
+        starts, filled = filled_pattern(both.indptr, both.indices)
+        inverse = csc_array((np.empty(len(filled)), filled, starts), factor.shape)
+        inverse.sort_indices()
+        diagonal, inverse.data = inverse_on_pattern(
+            (inverse.indptr, inverse.indices), (factor.indptr, factor.indices, factor.data), self._pivots
+        )
+        return np.where(later == earlier, diagonal[later], inverse[later, earlier])

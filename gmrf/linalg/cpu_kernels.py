@@ -1,7 +1,7 @@
 """The CPU's two kernels: the sparse product, and the column sums of an elementwise product.
 
 XLA's own versions are several times slower. Numba's cache watches only this file, so touch it after a
-change to `intrinsics.py` or `xla_threads.py`.
+change to `simd.py`, `intrinsics.py` or `xla_threads.py`.
 """
 
 from functools import cache
@@ -12,8 +12,9 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from gmrf.linalg.intrinsics import address_of, combine_rows
+from gmrf.linalg.intrinsics import address_of
 from gmrf.linalg.numba_cache import compiled_for_c
+from gmrf.linalg.simd import combine_rows, row_dot
 from gmrf.linalg.xla_threads import (
     answers_version_query,
     argument,
@@ -28,14 +29,20 @@ from gmrf.linalg.xla_threads import (
 WORK_PER_PART = 40_000  # entries × groups of eight columns; much less is not worth waking a thread
 
 
+@numba.njit
+def _span(indptr: Any, row: int) -> Any:
+    return np.int64(indptr[np.uint64(row)]), np.int64(
+        indptr[np.uint64(row + 1)]
+    )  # unsigned: no wrap-around test
+
+
 @numba.njit(inline="always")
 def _multiply_tiles(width: int, indptr: Any, entries: Any, dense: Any, out: Any, rows: Any) -> None:
     last = out.shape[1] - width
     for row in range(rows[0], rows[1]):
-        span = np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])
-        if width > 1:
-            for column in range(0, last, width):
-                combine_rows(width, entries, span, dense, out, (row, column))
+        span = _span(indptr, row)
+        for column in range(0, last, width):
+            combine_rows(width, entries, span, dense, out, (row, column))
         combine_rows(width, entries, span, dense, out, (row, last))  # may overlap the tile before
 
 
@@ -57,7 +64,8 @@ def _multiply(frame: int, part: int, parts: int, dtype: Any) -> None:
     elif out.shape[1] >= 2:
         _multiply_tiles(2, indptr, entries, dense, out, rows)
     elif out.shape[1] == 1:
-        _multiply_tiles(1, indptr, entries, dense, out, rows)
+        for row in range(rows[0], rows[1]):
+            out[np.uint64(row), 0] = row_dot(entries, _span(indptr, row), dense)
 
 
 @numba.njit

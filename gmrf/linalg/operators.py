@@ -16,7 +16,10 @@ class Operator(Protocol):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Shifted:
-    """diag − Σₜ weightₜ · matrixₜ. The diagonal and each weight broadcast against (rows, columns)."""
+    """diag − Σₜ weightₜ · matrixₜ. The diagonal and each weight broadcast against (rows, columns).
+
+    The diagonal dominates: the operator is positive definite, and stays so if the weights change sign.
+    """
 
     matrices: tuple[Operator, ...]
     weights: tuple[Any, ...]
@@ -27,6 +30,29 @@ class Shifted:
         for matrix, weight in zip(self.matrices, self.weights, strict=True):
             result -= jnp.asarray(weight, columns.dtype) * (matrix @ columns)
         return result
+
+    def paired(self) -> "tuple[Operator, Operator] | None":
+        """d + C and d² − C², if this is d − C for one matrix and a diagonal that is the same in every row.
+
+        CG needs about half the steps on d² − C², so it does the same products and half the vector updates.
+        """
+        if len(self.matrices) > 1 or any(
+            jnp.ndim(part) == 2 and len(part) > 1 for part in (self.diagonal, *self.weights)
+        ):
+            return None
+        (matrix,), (weight,) = self.matrices, self.weights
+        return Shifted((matrix,), (-weight,), self.diagonal), Shifted(
+            (_Twice(matrix),), (weight**2,), self.diagonal**2
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Twice:
+    operator: Operator
+
+    def __matmul__(self, columns: jax.Array) -> jax.Array:
+        return self.operator @ (self.operator @ columns)
 
 
 @jax.tree_util.register_dataclass

@@ -16,7 +16,7 @@ from gmrf.linalg.padding import aligned_zeros, bucket, entry_bucket
 from gmrf.linalg.product import csr_product, uses_cpu_kernels
 
 MAX_ENTRIES = 2**31 - 2**27  # positions are 32-bit, and padding takes up to a sixteenth
-READ_AHEAD = 32  # the kernel prefetches past the last entry
+READ_AHEAD = 32  # the kernel reads a little past the last entry
 PIECE_LENGTH = 8
 
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
