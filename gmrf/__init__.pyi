@@ -1,6 +1,7 @@
 from . import inference as inference
 from . import learning as learning
 from . import networks as networks
+from . import sampling as sampling
 from . import synthetic as synthetic
 from .estimators.binary import BinaryClassifier as BinaryClassifier
 from .estimators.comparison import compare as compare
@@ -10,9 +11,14 @@ from .estimators.correct_smooth import CorrectAndSmooth as CorrectAndSmooth
 from .estimators.default.regressor import GraphRegressor as GraphRegressor
 from .estimators.propagation import LabelPropagation as LabelPropagation
 from .estimators.propagation import ResidualPropagation as ResidualPropagation
+from .estimators.saving import load as load
+from .estimators.saving import save as save
 from .graph import Graph as Graph
 from .graph import read_features as read_features
 from .graph import read_graph as read_graph
 from .graph import read_nodes as read_nodes
 from .graph import write_table as write_table
 from .methods import standard_methods as standard_methods
+from .models import AttributeModel as AttributeModel
+from .models import RegressionModel as RegressionModel
+from .models import ResidualModel as ResidualModel

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sklearn.linear_model import LogisticRegression
-
 import gmrf
-from gmrf.estimators.bases import RowWise
+from gmrf.estimators.bases import Logistic
 from gmrf.networks import GCN, MLP, SGC
 
 NEED_NO_FEATURES = ("LP", "C&S", "default")
@@ -43,7 +41,7 @@ def _regressors() -> dict[str, Any]:
 
 def _classifiers() -> dict[str, Any]:
     return {
-        "LR": RowWise(LogisticRegression(max_iter=1000), always_encode=True),
+        "LR": Logistic(),
         "MLP": MLP(),
         "SGC": SGC(depth="cv"),
         "GCN": GCN(depth="cv"),

@@ -1,6 +1,7 @@
 """The `gmrf` command. Each subcommand imports the library only when it runs, so that `--help` is instant."""
 
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -38,9 +39,16 @@ def main(arguments: list[str] | None = None) -> int:
         except OSError as error:
             return fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except (ValueError, ArithmeticError) as error:
-            return fail(str(error))
+            return fail(_in_flags(str(error)))
         except MemoryError:
             return fail("There is not enough memory for this job.")
+
+
+def _in_flags(message: str) -> str:
+    """The readers speak of "the id_column option", which is --id-column here."""
+    return re.sub(
+        r"the ([a-z_]+) option", lambda match: "the --" + match[1].replace("_", "-") + " option", message
+    )
 
 
 def _keep_compiled_programs() -> None:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,10 +60,8 @@ class Display:
             print(json.dumps(_plain(document | ({"rows": table} if shows_table else {})), indent=2))
             return
         if shows_table:
-            write_table(
-                table.rename(index=lambda id: printable(str(id))) if sys.stdout.isatty() else table,
-                sys.stdout,
-            )
+            write_table(table, text := StringIO())
+            print(printable(text.getvalue()) if sys.stdout.isatty() else text.getvalue(), end="")
         if not self.quiet:
             print(printable(str(summary)), file=sys.stderr if shows_table else sys.stdout)
 

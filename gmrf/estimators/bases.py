@@ -1,10 +1,12 @@
-"""Base predictors from elsewhere, given the manners of our own estimators."""
+"""Base predictors that ignore the graph, given the manners of our own estimators."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from gmrf.estimators.base import GraphEstimator
@@ -28,8 +30,8 @@ class RowWise(GraphEstimator):
     It gets X as it was given; but X with text or gaps is encoded first, unless the estimator is a pipeline.
     """
 
-    def __init__(self, estimator: Any, always_encode: bool = False) -> None:
-        self.estimator, self.always_encode = estimator, always_encode
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
 
     @property
     def task(self) -> str:  # type: ignore[override]
@@ -41,12 +43,10 @@ class RowWise(GraphEstimator):
         if is_classifier(self.estimator) != (data.classes is not None):
             wanted = "regressor" if data.classes is None else "classifier"
             raise ValueError(f"This task needs a {wanted}, which {type(self.estimator).__name__} is not.")
-        self.encodes_ = self.always_encode or (
-            bool(data.encoder.notes) and not isinstance(self.estimator, Pipeline)
-        )
+        self.encodes_ = bool(data.encoder.notes) and not isinstance(self.estimator, Pipeline)
         labels = data.y[data.observed] if data.classes is None else data.y[data.observed].astype(int)
         # A fold of a rare class may leave a single class, which scikit-learn refuses.
-        self.seen_ = np.unique(labels) if data.classes is not None else None
+        self.seen_: Any = np.unique(labels) if data.classes is not None else None
         if self.seen_ is None or len(self.seen_) > 1:
             self.estimator_ = clone(self.estimator).fit(self._table(data)[data.observed], labels)
 
@@ -54,10 +54,12 @@ class RowWise(GraphEstimator):
         if data.classes is None:
             return np.ravel(self.estimator_.predict(self._table(data))).astype(np.float64)
         probabilities = np.zeros((data.graph.num_nodes, len(data.classes)))
-        probabilities[:, self.seen_] = self._probabilities(self._table(data)) if len(self.seen_) > 1 else 1  # type: ignore[arg-type]
+        probabilities[:, self.seen_] = self._probabilities(self._table(data))
         return probabilities
 
-    def _probabilities(self, table: Any) -> np.ndarray:
+    def _probabilities(self, table: Any) -> Any:
+        if np.size(self.seen_) == 1:
+            return 1.0
         if hasattr(self.estimator_, "predict_proba"):
             return self.estimator_.predict_proba(table)
         return self.estimator_.predict(table)[:, None] == self.seen_
@@ -69,8 +71,28 @@ class RowWise(GraphEstimator):
         return Summary("", {"model": type(self.estimator).__name__})
 
 
+class Logistic(GraphEstimator):
+    """Logistic regression on the encoded features. Only its weights are kept, so it can be saved."""
+
+    task = "classification"
+
+    def _fit(self, data: NodeData) -> None:
+        counts = np.nansum(data.one_hot(), axis=0)
+        self.weights_ = np.zeros((len(data.encoder.names), len(counts)))
+        self.biases_ = np.where(counts > 0, 0, -np.inf)
+        if data.encoder.names and np.count_nonzero(counts) > 1:
+            model = LogisticRegression(max_iter=1000).fit(data.features[data.observed], data.y[data.observed])
+            fitted = np.flatnonzero(counts)[
+                -len(model.coef_) :
+            ]  # of two classes, only the second has weights
+            self.weights_[:, fitted], self.biases_[fitted] = model.coef_.T, model.intercept_
+
+    def _predict(self, data: NodeData) -> np.ndarray:
+        return softmax(data.features @ self.weights_ + self.biases_, axis=1)
+
+
 class Given(GraphEstimator):
-    """Predictions or class probabilities made elsewhere. Predictions are shifted to be unbiased on the labels."""
+    """Class probabilities or predictions made elsewhere; the latter are shifted to be unbiased on the labels."""
 
     task = "auto"
 

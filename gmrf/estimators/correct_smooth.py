@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from gmrf.estimators.base import GraphEstimator
-from gmrf.estimators.bases import RowWise, as_base
+from gmrf.estimators.bases import Logistic, as_base
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
 from gmrf.estimators.summary import Summary
@@ -70,7 +69,7 @@ class CorrectAndSmooth(GraphEstimator):
 
     def _fit(self, data: NodeData) -> None:
         inputs = self._with_structure(data)
-        self.base_ = as_base(self._default_base(inputs) if self.base is None else self.base).fit_data(inputs)
+        self.base_ = as_base(Logistic() if self.base is None else self.base).fit_data(inputs)
         grids = {
             name: grid if getattr(self, name) == "cv" else [getattr(self, name)]
             for name, grid in GRIDS.items()
@@ -108,11 +107,6 @@ class CorrectAndSmooth(GraphEstimator):
         )
         scores = smooth_features(data.graph, scores, self.smoothing_alpha_, rtol=RTOL).clip(1e-12)
         return np.where(data.observed[:, None], one_hot, scores / scores.sum(axis=1, keepdims=True))
-
-    def _default_base(self, data: NodeData) -> Any:
-        if not data.encoder.names:
-            return np.full_like(data.one_hot(), 1 / data.one_hot().shape[1])
-        return RowWise(LogisticRegression(max_iter=1000), always_encode=True)
 
     def _with_structure(self, data: NodeData, encoder: FeatureEncoder | None = None) -> NodeData:
         extra = []

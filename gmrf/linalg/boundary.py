@@ -1,5 +1,6 @@
 """The one wrapper between users and JAX, which settles precision without touching the global x64 flag."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -8,6 +9,8 @@ import jax
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_first_process: dict[str, int] = {}
 
 
 def is_traced(*values: Any) -> bool:
@@ -30,6 +33,11 @@ def boundary(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
     @wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if _first_process.setdefault("id", os.getpid()) != os.getpid():
+            raise RuntimeError(
+                "This process was forked after JAX had started, and JAX would hang in it. Start workers with "
+                'multiprocessing.get_context("spawn"), or with joblib.'
+            )
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
         with jax.enable_x64(), jax.core.eval_context():

@@ -6,9 +6,6 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, tril
 from scipy.sparse.linalg import splu
 
-from gmrf.linalg.rearrange import breadth_first
-from gmrf.linalg.selected_inverse import filled_pattern, inverse_on_pattern
-
 
 def factor_seconds(pattern: csr_array) -> float:
     """A rough forecast, good to an order of magnitude, of the time to factor a matrix with this pattern.
@@ -16,6 +13,8 @@ def factor_seconds(pattern: csr_array) -> float:
     The widest breadth-first level of the graph's 2-core stands for the largest dense block of the factor:
     about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
     """
+    from gmrf.linalg.rearrange import breadth_first
+
     core = pattern
     for _ in range(3):
         inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
@@ -50,6 +49,8 @@ class Cholesky:
 
     def inverse_entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A⁻¹[rows, columns]. On or near A's own pattern, this costs about as much as the factor did."""
+        from gmrf.linalg.selected_inverse import filled_pattern, inverse_on_pattern
+
         ends = self._factor.perm_c[rows], self._factor.perm_c[columns]
         later, earlier = np.maximum(*ends), np.minimum(*ends)
         factor = tril(self._factor.L, -1, format="csc")

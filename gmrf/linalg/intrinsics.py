@@ -1,4 +1,4 @@
-"""Machine-level operations for sharing work among threads, which Numba has no spelling for. Addresses are integers."""
+"""Machine-level operations that Numba has no spelling for. Addresses are plain integers."""
 
 from typing import Any
 

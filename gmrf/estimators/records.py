@@ -1,0 +1,136 @@
+"""Objects as a flat list of JSON records and a list of arrays, and back.
+
+A JSON scalar stands for itself, and [n] for record n, so an object that is shared stays shared.
+"""
+
+import math
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, issparse
+
+from gmrf.estimators.saved_types import SAVED_TYPES
+
+SEQUENCES = {"list": list, "tuple": tuple}
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.records: list[list[Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self._seen: dict[int, tuple[int, Any]] = {}  # holds each object too, or its id could be reused
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.number | np.bool_ | np.str_):
+            value = value.item()
+        if value is None or value is pd.NA or isinstance(value, str | int):
+            return None if value is pd.NA else value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if id(value) not in self._seen:
+            kind, *parts = self._parts(value)
+            self.records.append([kind, *map(self.encode, parts)])
+            self._seen[id(value)] = len(self.records) - 1, value
+        return [self._seen[id(value)][0]]
+
+    def _parts(self, value: Any) -> tuple[Any, ...]:
+        """The kind of record, and what it is made from."""
+        match value:
+            case float():
+                return "float", repr(value)
+            case np.ndarray() if value.dtype == object:
+                return "objects", value.shape, value.ravel().tolist()
+            case np.ndarray() | jax.Array():
+                self.arrays.append(np.asarray(value))
+                return "array", len(self.arrays) - 1
+            case pd.RangeIndex():
+                return "range", value.start, value.stop, value.step, value.name
+            case pd.Index():
+                return "index", value.to_numpy(), str(value.dtype), value.name
+            case pd.Series():
+                return "series", _values(value), str(value.dtype), value.index, value.name
+            case pd.DataFrame():
+                return (
+                    "table",
+                    value.index,
+                    value.columns,
+                    *((_values(c), str(c.dtype)) for _, c in value.items()),
+                )
+            case dict():
+                return "dict", *(part for pair in value.items() for part in pair)
+        if issparse(value):
+            matrix = csr_array(value)
+            return "sparse", matrix.data, matrix.indices, matrix.indptr, matrix.shape
+        if type(value) in SEQUENCES.values():
+            return type(value).__name__, *value
+        return "object", _saved_name(type(value)), _state(value)
+
+
+class Decoder:
+    def __init__(self, records: list[list[Any]], arrays: list[np.ndarray]) -> None:
+        self._arrays = arrays
+        self._built: list[Any] = []
+        for kind, *parts in records:  # a record refers only to earlier ones
+            self._built.append(self._build(kind, *map(self.decode, parts)))
+
+    def decode(self, value: Any) -> Any:
+        return self._built[value[0]] if isinstance(value, list) else value
+
+    def _build(self, kind: str, *parts: Any) -> Any:
+        match kind, parts:
+            case "float", (text,):
+                return float(text)
+            case "objects", (shape, items):
+                return np.fromiter(items, object, len(items)).reshape(shape)
+            case "array", (number,):
+                return self._arrays[number]
+            case "range", (start, stop, step, name):
+                return pd.RangeIndex(start, stop, step, name=name)
+            case "index", (values, dtype, name):
+                return pd.Index(values, dtype, name=name, tupleize_cols=False)
+            case "series", (values, dtype, index, name):
+                return pd.Series(values, index, dtype, name)
+            case "table", (index, names, *columns):
+                series = (pd.Series(values, index, dtype) for values, dtype in columns)
+                return pd.DataFrame(dict(enumerate(series)), index).set_axis(names, axis=1)
+            case "dict", _:
+                return dict(zip(parts[::2], parts[1::2], strict=True))
+            case "sparse", (data, indices, indptr, shape):
+                matrix = csr_array((data, indices, indptr), shape)
+                matrix.check_format(full_check=True)  # compiled code trusts these indices
+                return matrix
+            case "object", (name, state):
+                return _instance(getattr(import_module(SAVED_TYPES[name]), name), state)
+        return SEQUENCES[kind](parts)
+
+
+def _values(column: pd.Series) -> np.ndarray:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(object, na_value=None)
+
+
+def _saved_name(kind: type) -> str:
+    if SAVED_TYPES.get(kind.__name__) != kind.__module__:
+        raise ValueError(
+            f"gmrf's format holds only arrays, JSON and its own classes, and this has a {kind.__name__} from "
+            f"{kind.__module__}. Save it with joblib.dump instead."
+        )
+    return kind.__name__
+
+
+def _state(value: Any) -> dict[str, Any]:
+    if isinstance(value, tuple):
+        return value._asdict()  # type: ignore[attr-defined]
+    caches = {name for name in vars(value) if isinstance(getattr(type(value), name, None), cached_property)}
+    return {name: part for name, part in vars(value).items() if name not in caches}
+
+
+def _instance(kind: Any, state: dict[str, Any]) -> Any:
+    if issubclass(kind, tuple):
+        return kind(**state)
+    instance = object.__new__(kind)
+    vars(instance).update(state)
+    return instance

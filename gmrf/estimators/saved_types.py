@@ -1,0 +1,22 @@
+"""The only classes that a saved file may hold, each with the module that it lives in today.
+
+Their names and attributes are part of the format: to change one, raise `saving.VERSION` and migrate on loading.
+"""
+
+_BY_MODULE = {
+    "graph.graph": ["Graph"],
+    "models": ["AttributeModel", "RegressionModel", "ResidualModel"],
+    "learning.result": ["CorrelationFit"],
+    "estimators.bases": ["Given", "Logistic"],
+    "estimators.binary": ["BinaryClassifier"],
+    "estimators.convolution": ["LinearGraphConvolution"],
+    "estimators.correct_smooth": ["CorrectAndSmooth"],
+    "estimators.data": ["NodeData"],
+    "estimators.default.regressor": ["GraphRegressor"],
+    "estimators.features": ["FeatureEncoder"],
+    "estimators.least_squares": ["LinearFit"],
+    "estimators.propagation": ["LabelPropagation", "ResidualPropagation"],
+    "networks.spatial": ["GCN", "GIN", "GraphSAGE", "MLP", "SGC"],
+    "networks.spectral": ["ChebNet", "SpectralNet"],
+}
+SAVED_TYPES = {name: f"gmrf.{module}" for module, names in _BY_MODULE.items() for name in names}

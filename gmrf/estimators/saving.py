@@ -1,0 +1,73 @@
+"""Fitted estimators and models in a file of arrays and JSON. Loading one runs no code from the file."""
+
+import hashlib
+import json
+import zipfile
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gmrf.estimators.records import Decoder, Encoder
+from gmrf.graph.storage import PathLike, atomic_write
+
+FORMAT, VERSION = "gmrf", 1
+MANIFEST, CHECKSUM = "model.json", "checksum.txt"
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write an estimator or a model, whole or not at all. The file includes its graph and training data."""
+    encoder = Encoder()
+    root = encoder.encode(model)
+    manifest = {"format": FORMAT, "version": VERSION, "root": root, "records": encoder.records}
+    members = {MANIFEST: json.dumps(manifest, allow_nan=False).encode()}
+    for number, array in enumerate(encoder.arrays):
+        np.save(stream := BytesIO(), array, allow_pickle=False)
+        members[f"{number}.npy"] = stream.getvalue()
+    members[CHECKSUM] = _checksum(members)
+    with atomic_write(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(
+                zipfile.ZipInfo(name), content
+            )  # without a date, so equal models are equal files
+
+
+def load(path: PathLike) -> Any:
+    """What `save` wrote, with this or an earlier version of gmrf."""
+    damage = (zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError)
+    with Path(path).open("rb") as file:
+        try:
+            members = _members(file)
+            manifest = json.loads(members[MANIFEST])
+            is_newer = manifest["format"] == FORMAT and manifest["version"] > VERSION
+            if not is_newer:
+                return _rebuild(manifest, members)
+        except (*damage, OSError) as error:
+            raise ValueError(
+                f"{path} is not a saved gmrf model, or was cut short or altered: {error}"
+            ) from error
+    raise ValueError(
+        f"{path} has format version {manifest['version']}, and this gmrf reads up to {VERSION}. Upgrade gmrf."
+    )
+
+
+def _members(file: Any) -> dict[str, bytes]:
+    with zipfile.ZipFile(file) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ValueError("it is compressed, which saved models never are.")  # so a small file stays small
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def _rebuild(manifest: dict[str, Any], members: dict[str, bytes]) -> Any:
+    if members.pop(CHECKSUM) != _checksum(members):
+        raise ValueError("its checksum does not match.")
+    arrays = [np.load(BytesIO(members[f"{n}.npy"]), allow_pickle=False) for n in range(len(members) - 1)]
+    return Decoder(manifest["records"], arrays).decode(manifest["root"])
+
+
+def _checksum(members: dict[str, bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(members):
+        digest.update(members[name])
+    return digest.hexdigest().encode()

@@ -1,0 +1,48 @@
+"""A small fit of each estimator. Run as a module to keep a file of a new format version."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+import gmrf
+from gmrf.estimators.saving import VERSION
+from tests import dense
+
+FOLDER = Path(__file__).parent
+GRAPH = gmrf.Graph.from_adjacency(dense.grid(6), nodes=[f"{node:03}" for node in range(36)])
+ESTIMATORS = {
+    "LP": gmrf.LabelPropagation(),
+    "LGC/RP": gmrf.ResidualPropagation(),
+    "GCN/RP": gmrf.ResidualPropagation(gmrf.networks.GCN(width=4), "cv"),
+    "C&S": gmrf.CorrectAndSmooth(),
+    "binary": gmrf.BinaryClassifier(),
+    "regressor": gmrf.GraphRegressor(),
+}
+
+
+def new_data(seed=1):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {"size": rng.normal(size=36), "soil": rng.choice(["clay", "sand", None], 36)}, GRAPH.nodes
+    )
+    return GRAPH, X
+
+
+def fitted(name):
+    estimator, (graph, X) = clone(ESTIMATORS[name]), new_data(seed=0)
+    y = X["size"] + np.sin(np.arange(36) / 6)
+    y = y.gt(0).map({True: "high", False: "low"}) if estimator.task == "classification" else y
+    return estimator.fit(graph, X, y.where(np.arange(36) % 3 > 0))
+
+
+def outputs(estimator):
+    """On the training data, and on features that follow from it."""
+    predict = estimator.predict_proba if estimator.task == "classification" else estimator.predict
+    return np.array([predict(), predict(X=estimator.data_.X.assign(size=estimator.data_.X["size"].abs()))])
+
+
+if __name__ == "__main__":
+    fits = {name: fitted(name) for name in ESTIMATORS}
+    gmrf.save({name: (fit, outputs(fit)) for name, fit in fits.items()}, FOLDER / f"version-{VERSION}.gmrf")

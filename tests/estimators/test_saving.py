@@ -1,0 +1,90 @@
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+from sklearn.linear_model import Ridge
+
+import gmrf
+from gmrf.estimators.saving import _checksum
+from tests.estimators.saved.examples import ESTIMATORS, FOLDER, fitted, new_data, outputs
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_loaded_estimator_predicts_and_reads_the_same(name, tmp_path):
+    estimator = fitted(name)
+    gmrf.save(estimator, tmp_path / "model")
+    loaded = gmrf.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(loaded), outputs(estimator))
+    assert (repr(loaded), str(loaded.summary())) == (repr(estimator), str(estimator.summary()))
+    pd.testing.assert_series_equal(loaded.predict(*new_data()), estimator.predict(*new_data()))
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.gmrf")), ids=lambda path: path.stem)
+def test_files_of_every_version_still_predict_what_they_did(path):
+    saved = gmrf.load(path)
+    assert saved
+    for estimator, expected in saved.values():
+        np.testing.assert_allclose(outputs(estimator), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "ids", [["01003", "=1+1", "São Paulo"], [2**63 + 1, 10**30, 5], [(0, 1), (0, 2), (1, 1)]]
+)
+def test_ids_types_and_sparse_features_survive(ids, tmp_path):
+    graph = gmrf.Graph.from_edges([ids[:2], ids[1:]], types=["a", 7], nodes=ids)
+    estimator = gmrf.LinearGraphConvolution(0.5).fit(graph, csr_array(np.eye(3)), [1, 2, np.nan])
+    gmrf.save([gmrf.ResidualModel(graph, {"a": 0.5, 7: -0.2}), estimator], tmp_path / "model")
+    model, loaded = gmrf.load(tmp_path / "model")
+    assert (list(model.graph.nodes), model.alpha) == (ids, {"a": 0.5, 7: -0.2})
+    assert model.graph is loaded.data_.graph
+    np.testing.assert_array_equal(loaded.predict(), estimator.predict())
+
+
+def test_a_foreign_base_is_sent_to_joblib_and_nothing_is_written(problem, tmp_path):
+    with pytest.raises(ValueError, match=r"Ridge.*joblib"):
+        gmrf.save(
+            gmrf.ResidualPropagation(Ridge()).fit(problem.graph, problem.X, problem.y), tmp_path / "model"
+        )
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def path(tmp_path):
+    gmrf.save(fitted("LP"), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewrite(path, old, new, mend_checksum):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert old in members["model.json"]
+    members["model.json"] = members["model.json"].replace(old, new)
+    if mend_checksum:
+        members.pop("checksum.txt")
+        members["checksum.txt"] = _checksum(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mend_checksum", "message"),
+    [
+        (b'"version": 1', b'"version": 2', False, "Upgrade gmrf"),
+        (b'"seed", 0', b'"seed", 1', False, "checksum"),
+        (b'"LabelPropagation"', b'"Popen"', True, "altered.*Popen"),
+    ],
+)
+def test_an_altered_or_newer_file_is_refused(path, old, new, mend_checksum, message):
+    rewrite(path, old, new, mend_checksum)
+    with pytest.raises(ValueError, match=message):
+        gmrf.load(path)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_a_file_cut_short_is_refused(path, share):
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="cut short"):
+        gmrf.load(path)
