@@ -1,4 +1,9 @@
+from .attributes import AttributeFit as AttributeFit
+from .attributes import fit_attributes as fit_attributes
 from .correlation import fit_correlation as fit_correlation
+from .density import log_likelihood as log_likelihood
+from .expected import expected_r2 as expected_r2
 from .likelihood import MarginalLikelihood as MarginalLikelihood
 from .log_det import log_det_curve as log_det_curve
+from .log_det import log_determinant as log_determinant
 from .result import CorrelationFit as CorrelationFit

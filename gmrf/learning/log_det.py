@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from gmrf.graph import Graph
+from gmrf.graph.coupling import checked_alphas
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.learning.exact import exact_terms
 from gmrf.learning.profile import GRID, MAX_MONTE_CARLO_ERROR, Profile, refine, standard_error, still_to_come
 from gmrf.learning.residuals import chosen_method
 from gmrf.learning.stochastic import StochasticTerms
 from gmrf.linalg.boundary import boundary
-from gmrf.linalg.curve import ALPHAS, Curve, interpolate
+from gmrf.linalg.curve import ALPHAS, MAX_ALPHA, Curve, interpolate
 
 EXACT_SECONDS = 2.0  # the curve is prepared once and used many times, so exactness is worth a wait
 TRUSTED_ALPHA = 0.9999
@@ -32,6 +33,31 @@ def log_det_curve(graph: Graph, observed: Any = None, method: str = "auto", *, s
     else:
         (terms,), _ = refine([StochasticTerms(adjacency, observed, no_residuals, seed)], _errors_everywhere)
     return Curve.from_values(terms.log_det.mean(axis=0))
+
+
+@boundary
+def log_determinant(
+    graph: Graph, alpha: float, method: str = "auto", *, rtol: float = 1e-3, seed: int = 0
+) -> tuple[float, float]:
+    """log det(I − αS) at one α, and its standard error.
+
+    Probes are added, up to 512, until the standard error is at most `rtol` of the value.
+    """
+    adjacency, alphas = normalized_adjacency(graph), np.array(checked_alphas(graph, float(alpha)))
+    terms = np.ones(graph.num_nodes, bool), np.empty((graph.num_nodes, 0))
+    if chosen_method(adjacency, method, 1, 0.1) == "exact" or abs(alpha) > MAX_ALPHA:
+        return exact_terms(adjacency, *terms, alphas).log_det.item(), 0.0
+    t = np.arctanh(alphas)
+
+    def errors(profile: Profile, shallower: Profile, steps: int) -> tuple[float, float]:
+        allowed = rtol * abs(profile(t)) + 1e-6
+        truncation = abs(profile(t) - shallower(t)) * still_to_come(t, steps)
+        return (3 * truncation / allowed).item(), (
+            standard_error(interpolate(profile.estimates, t)) / allowed
+        ).item()
+
+    estimates = interpolate(refine([StochasticTerms(adjacency, *terms, seed)], errors)[0][0].log_det, t)
+    return float(estimates.mean()), standard_error(estimates).item()
 
 
 def _errors_everywhere(profile: Profile, shallower: Profile, steps: int) -> tuple[float, float]:

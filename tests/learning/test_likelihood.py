@@ -5,7 +5,7 @@ import optax
 import pytest
 
 from gmrf import Graph
-from gmrf.learning import MarginalLikelihood, fit_correlation, log_det_curve
+from gmrf.learning import MarginalLikelihood, fit_correlation, log_det_curve, log_determinant
 from tests import dense
 
 
@@ -14,6 +14,16 @@ def test_log_determinant_of_the_path_of_three():
     with jax.enable_x64():
         assert float(curve(0.5)) == pytest.approx(-0.287682, abs=1e-6)
         np.testing.assert_allclose(jax.value_and_grad(curve)(0.0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [-0.99, 0.0, 0.8])
+def test_log_determinant_states_its_error(alpha):
+    graph, W = Graph.from_adjacency(dense.grid(20)), dense.grid(20)
+    expected = np.linalg.slogdet(np.eye(400) - alpha * dense.normalized(W))[1]
+    value, error = log_determinant(graph, alpha, "stochastic", rtol=0.01)
+    assert log_determinant(graph, alpha, "exact") == pytest.approx((expected, 0), abs=1e-8)
+    assert abs(value - expected) < 3 * error + 1e-8
+    assert error <= 0.01 * abs(value) + 1e-8
 
 
 @pytest.mark.parametrize("alpha", [-0.95, 0.0, 0.999])
