@@ -3,6 +3,7 @@ from . import learning as learning
 from . import networks as networks
 from . import sampling as sampling
 from . import synthetic as synthetic
+from . import tasks as tasks
 from .estimators.binary import BinaryClassifier as BinaryClassifier
 from .estimators.comparison import compare as compare
 from .estimators.comparison import validation_curve as validation_curve
@@ -22,3 +23,6 @@ from .methods import standard_methods as standard_methods
 from .models import AttributeModel as AttributeModel
 from .models import RegressionModel as RegressionModel
 from .models import ResidualModel as ResidualModel
+from .tasks.links import LinkPredictor as LinkPredictor
+from .tasks.whole_graphs import WholeGraphClassifier as WholeGraphClassifier
+from .tasks.whole_graphs import WholeGraphRegressor as WholeGraphRegressor

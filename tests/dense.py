@@ -65,3 +65,15 @@ def log_density(covariance, values):
     seen = ~np.isnan(values)
     block, known = covariance[np.ix_(seen, seen)], values[seen]
     return -(np.linalg.slogdet(2 * np.pi * block)[1] + known @ np.linalg.solve(block, known)) / 2
+
+
+def attribute_precision(W, H, h):
+    """Γ for a (nodes, q) table that is flattened row by row."""
+    return np.kron(np.eye(len(W)), H) + np.kron(laplacian(W), np.diag(h))
+
+
+def random_attributes(q, seed):
+    """H, h and a mean."""
+    rng = np.random.default_rng(seed)
+    root = rng.normal(size=(q, q))
+    return root @ root.T + 0.3 * np.eye(q), rng.uniform(0.5, 8, q), rng.normal(size=q)

@@ -1,0 +1,180 @@
+"""The attribute model by maximum likelihood, with expectation–maximisation where cells are missing."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmrf.graph import Graph
+from gmrf.graph.values import node_columns
+from gmrf.inference.conditioning import METHODS, Posterior
+from gmrf.learning.density import log_likelihood
+from gmrf.learning.expected import expected_r2
+from gmrf.learning.laplacian_spectrum import LaplacianSpectrum
+from gmrf.learning.newton import Maximiser, Parameters
+from gmrf.learning.statistics import Statistics, Summariser, average
+from gmrf.linalg.boundary import boundary
+from gmrf.linalg.solver import ConvergenceError
+from gmrf.models import AttributeModel
+from gmrf.sampling.draws import checked_method
+
+MAX_ATTRIBUTES = 200
+MAX_ROUNDS = 500
+SETTLED = 1e-6  # nats gained by a round; what is left to gain is a few thousand times this at worst
+HISTORY = 10
+DEGENERATE = 1e-9  # a share of a column's variance
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeFit:
+    """The fitted `model`, and the log-likelihood of the known cells under it."""
+
+    model: AttributeModel
+    log_likelihood: float
+
+    def expected_r2(
+        self, outcome: Hashable = None, label_share: float = 0.3, seed: int = 0
+    ) -> dict[str, float]:
+        """The R² that the model expects in each of the four cases, for `outcome` or else the last column."""
+        return expected_r2(
+            self.model if outcome is None else self.model.with_outcome(outcome), label_share, seed
+        )
+
+
+@boundary
+def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0) -> AttributeFit:
+    """Fit H, h and the column means of an `AttributeModel`, in the units of A.
+
+    Args:
+        A: (nodes, q) or (draws, nodes, q), NaN where a cell is missing. A DataFrame gives the columns' names.
+        method: "exact", "stochastic" or "auto", for the spectrum of N and the covariance of missing cells.
+    """
+    checked_method(method, METHODS)
+    draws = np.stack(
+        [node_columns(graph, a, "A", allow_missing=True) for a in (A if np.ndim(A) == 3 else [A])]
+    )
+    columns = tuple(A.columns) if isinstance(A, pd.DataFrame) else None
+    names = columns or range(draws.shape[2])
+    centre, scale = _centre_and_scale(draws, names)
+    standard = (draws - centre) / scale
+
+    summariser = Summariser(graph)
+    maximiser = Maximiser(LaplacianSpectrum(graph, method, seed), summariser.bend)
+    start = Parameters(np.eye(len(names)), np.ones(len(names)), np.zeros(len(names)))
+
+    def checked(statistics: Statistics) -> Statistics:
+        if cause := _degeneracy(statistics, summariser.bend, names, graph.num_edges):
+            raise ValueError(f"The likelihood has no maximum, because {cause}.")
+        return statistics
+
+    if is_complete := not np.isnan(draws).any():
+        statistics = checked(average(list(map(summariser.complete, standard))))
+        best = maximiser(statistics, start)
+    else:
+        counts = [_num_draws(Posterior(AttributeModel(graph, *start), table), method) for table in standard]
+
+        def expect(parameters: Parameters) -> Statistics:
+            model = AttributeModel(graph, *parameters)
+            tables = enumerate(zip(standard, counts, strict=True))
+            return checked(
+                average([summariser.expected(Posterior(model, a), n, seed + i) for i, (a, n) in tables])
+            )
+
+        best = _expectation_maximisation(expect, maximiser, start, draws[..., 0].size, graph.num_edges)
+
+    model = AttributeModel(
+        graph, best.H / np.outer(scale, scale), best.h / scale**2, centre + scale * best.mean, columns
+    )
+    if not is_complete:
+        return AttributeFit(model, log_likelihood(model, draws, method, seed=seed))
+    per_node = maximiser.loss(best, statistics) + np.log(2 * np.pi * scale**2).sum()
+    return AttributeFit(model, float(-draws[..., 0].size * per_node / 2))
+
+
+def _centre_and_scale(draws: np.ndarray, names: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray]:
+    if not 0 < len(names) <= MAX_ATTRIBUTES:
+        raise ValueError(f"The model takes from 1 to {MAX_ATTRIBUTES} attributes, not {len(names):,}.")
+    cells = draws.reshape(-1, len(names))
+    for name, column in zip(names, cells.T, strict=True):
+        known = column[~np.isnan(column)]
+        if len(known) < len(names) + 3:
+            raise ValueError(
+                f"Column {name!r} has {len(known)} known cells, and the fit needs {len(names) + 3}."
+            )
+        if known.min() == known.max():
+            raise ValueError(f"Column {name!r} is constant, so it has no variance to fit. Leave it out.")
+    return np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)
+
+
+def _degeneracy(statistics: Statistics, bend: float, names: Sequence[Hashable], num_edges: int) -> str | None:
+    """In words, what would let H or h grow without bound."""
+    variances, directions = np.linalg.eigh(statistics.about(statistics.mean, bend)[0])
+    if variances[0] < DEGENERATE:
+        tied = [name for name, part in zip(names, directions[:, 0], strict=True) if abs(part) > 0.01]
+        return f"the columns {tied} are linearly dependent: leave one out"
+    roughness = statistics.about(statistics.slope / (bend + 1e-14), bend)[1]
+    if num_edges and roughness.min() < DEGENERATE:
+        return f"column {names[int(roughness.argmin())]!r} is perfectly smooth, as √degree is: leave it out"
+    return None
+
+
+def _num_draws(posterior: Posterior, method: str) -> int:
+    """Draws enough to keep their noise small beside the data's own, or 0 if exact covariances are cheap."""
+    missing = posterior.unknown.mean(axis=0).max()
+    count = 2 ** int(np.clip(np.log2(1 + 32 * missing / (1.001 - missing)), 3, 7))
+    if posterior.hidden is None or method == "exact":
+        return 0
+    is_cheap = method == "auto" and (
+        posterior.hidden.factor_seconds(0.3) < 0.3 or posterior.hidden.favours_factor(count)
+    )
+    return 0 if is_cheap else count
+
+
+def _expectation_maximisation(
+    expect: Callable[[Parameters], Statistics],
+    maximiser: Maximiser,
+    start: Parameters,
+    size: int,
+    num_edges: int,
+) -> Parameters:
+    """EM with Anderson's acceleration. It extrapolates the statistics, which unlike h meet no boundary."""
+    given = expect(start)
+    parameters = maximiser(given, start)
+    inputs: list[np.ndarray] = []
+    outputs: list[np.ndarray] = []
+    least_gain, fallback = np.inf, (given, parameters)
+    for _ in range(MAX_ROUNDS):
+        expected = expect(parameters)
+        improved = maximiser(expected, parameters)
+        gain = size / 2 * (maximiser.loss(parameters, expected) - maximiser.loss(improved, expected))
+        if gain < SETTLED + 1e-11 * size:
+            return improved
+        if gain > 10 * least_gain and len(inputs) > 1:  # the extrapolation went astray
+            (given, parameters), inputs, outputs, least_gain = fallback, [], [], np.inf
+            continue
+        least_gain, fallback = min(gain, least_gain), (expected, improved)
+        inputs, outputs = [*inputs[-HISTORY:], _flat(given)], [*outputs[-HISTORY:], _flat(expected)]
+        given = _unflat(_extrapolated(np.array(inputs), np.array(outputs)), len(start.h))
+        if _degeneracy(given, maximiser.bend, range(len(start.h)), num_edges):
+            given = expected
+        parameters = maximiser(given, improved)
+    raise ConvergenceError(
+        f"The fit had not settled after {MAX_ROUNDS} rounds: the known cells say too little about some column."
+    )
+
+
+def _extrapolated(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    residuals = outputs - inputs
+    mix = np.linalg.lstsq(np.diff(residuals, axis=0).T, residuals[-1], rcond=1e-8)[0]
+    return outputs[-1] - mix @ np.diff(outputs, axis=0)
+
+
+def _flat(statistics: Statistics) -> np.ndarray:
+    return np.vstack(statistics._replace(roughness=np.log(statistics.roughness + 1e-300))).ravel()
+
+
+def _unflat(vector: np.ndarray, q: int) -> Statistics:
+    rows = vector.reshape(-1, q)
+    return Statistics(rows[0], rows[1], rows[2:-1], np.exp(rows[-1].clip(max=5)))

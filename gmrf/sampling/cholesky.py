@@ -1,0 +1,46 @@
+"""Draws from one sparse Cholesky factor for each field, which all the draws share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import eye_array
+
+from gmrf.graph import Graph
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.linalg.cholesky import Cholesky, factor_seconds
+from gmrf.models import edge_parts
+
+MAX_SECONDS = 600
+SECONDS_PER_ENTRY = 1e-6  # what a factor costs even without fill
+
+
+def cholesky_fields(graph: Graph, alphas: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, nodes, q) draws of the fields with (types, q) `alphas`."""
+    fields = np.empty((count, graph.num_nodes, alphas.shape[1]))
+    for field, factor in enumerate(field_factors(graph, alphas)):
+        fields[..., field] = factor.correlate(rng.standard_normal((count, graph.num_nodes)).T).T
+    return fields
+
+
+def field_factors(graph: Graph, alphas: np.ndarray) -> Iterator[Cholesky]:
+    """The factor of each field's I − Σₜ αₜ Sₜ in turn."""
+    refuse_if_slow(cholesky_seconds(graph, alphas.shape[1]))
+    parts = [part.to_scipy() for part in edge_parts(normalized_adjacency(graph), len(alphas))]
+    for field in alphas.T:
+        yield Cholesky(eye_array(graph.num_nodes) - sum(a * S for a, S in zip(field, parts, strict=True)))
+
+
+def cholesky_seconds(graph: Graph, num_fields: int, count: int = 0, limit: float = np.inf) -> float:
+    """A rough forecast for factors and `count` draws; infinite, at no cost, if it is surely past `limit`."""
+    entries = graph.adjacency.nnz + graph.num_nodes
+    if num_fields * SECONDS_PER_ENTRY * entries > limit:
+        return np.inf
+    factoring = factor_seconds(graph.adjacency)
+    return num_fields * (factoring + count * (1e-8 * entries + 2e-3 * factoring))
+
+
+def refuse_if_slow(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise ValueError(
+            f'A Cholesky factor would take about {seconds / 60:,.0f} minutes on this graph. Use method="auto".'
+        )
