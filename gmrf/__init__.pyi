@@ -1,6 +1,7 @@
 from . import inference as inference
 from . import learning as learning
 from . import networks as networks
+from . import plot as plot
 from . import sampling as sampling
 from . import synthetic as synthetic
 from . import tasks as tasks
@@ -19,6 +20,7 @@ from .graph import read_features as read_features
 from .graph import read_graph as read_graph
 from .graph import read_nodes as read_nodes
 from .graph import write_table as write_table
+from .graph.split import split_graph as split_graph
 from .methods import standard_methods as standard_methods
 from .models import AttributeModel as AttributeModel
 from .models import RegressionModel as RegressionModel

@@ -1,8 +1,9 @@
 """A graph on the device: S = D^-½ W D^-½, with rows padded to a bucket and ordered for the cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import jax
@@ -27,12 +28,17 @@ class NormalizedAdjacency:
         scale: (nodes,) D^-½, with 0 at isolated nodes.
         order: the node in each row on the device; None if the nodes keep their order.
         parts: Wₜ for each edge type.
+        edges_before, most_edges: if `weights` is one block of W's rows, how many edges start in earlier blocks,
+            and how many in the fullest block.
     """
 
     weights: csr_array
     scale: np.ndarray
     order: np.ndarray | None
     parts: tuple[csr_array, ...] = ()
+    edges_before: int = 0
+    most_edges: int = 0
+    is_split: ClassVar[bool] = False
 
     @property
     def num_nodes(self) -> int:
@@ -69,6 +75,10 @@ class NormalizedAdjacency:
     def matrices_by_type(self) -> tuple[SparseMatrix, ...]:
         """Sₜ = D^-½ Wₜ D^-½ on the device, in the order of `graph.edge_types`."""
         return tuple(replace(self, weights=part, parts=()).matrix for part in self.parts)
+
+    def assemble(self, build: Callable[["NormalizedAdjacency"], Any]) -> Any:
+        """`build(self)`: a pytree for the device that is a sum over rows of W, so that a split graph can split it."""
+        return build(self)
 
     def mixed(self, coefficients: np.ndarray) -> "NormalizedAdjacency":
         """Σₜ coefficientₜ Sₜ, in the same layout."""
@@ -113,10 +123,17 @@ def normalized_adjacency(graph: Graph) -> NormalizedAdjacency:
             "Graph.from_adjacency."
         )
     if graph not in _prepared:
-        scale = np.where(graph.degrees > 0, graph.degrees, np.inf) ** -0.5
-        parts = tuple(graph.adjacency_by_type.values())
-        _prepared[graph] = NormalizedAdjacency(graph.adjacency, scale, _local_order(graph.adjacency), parts)
+        W, parts = graph.adjacency, tuple(graph.adjacency_by_type.values())
+        remember(graph, NormalizedAdjacency(W, inverse_root(graph.degrees), _local_order(W), parts))
     return _prepared[graph]
+
+
+def remember(graph: Graph, adjacency: NormalizedAdjacency) -> None:
+    _prepared[graph] = adjacency
+
+
+def inverse_root(degrees: np.ndarray) -> np.ndarray:
+    return np.where(degrees > 0, degrees, np.inf) ** -0.5
 
 
 def _local_order(weights: csr_array) -> np.ndarray | None:

@@ -46,6 +46,8 @@ def chosen_method(adjacency: NormalizedAdjacency, method: str, num_alphas: int, 
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method != "auto":
         return method
+    if adjacency.is_split:
+        return "stochastic"
     is_hopeless = (
         adjacency.num_nodes > SURELY_DENSE and 2e-6 * num_alphas * adjacency.weights.nnz > 10 * seconds
     )

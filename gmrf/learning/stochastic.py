@@ -114,18 +114,13 @@ class _LabelProbes:
         self._adjacency, self._hidden = adjacency, adjacency.enter(~observed[:, None])
         self._slots = adjacency.slots[observed]
         self.rows = len(self._slots)
-        rows = adjacency.to_scipy(np.flatnonzero(observed))
-        self._label_rows = csr_array(
-            (rows.data, adjacency.slots[rows.indices], rows.indptr), (self.rows, adjacency.size)
-        )
-        # Nothing differentiates this product, so it needs no transposed copy.
-        self._observer = sparse_matrix(self._label_rows, (bucket(self.rows), adjacency.size), symmetric=True)
+        self._observer = adjacency.assemble(partial(_rows_of, np.flatnonzero(observed)))
         self._batches: list[Callable[[int], np.ndarray]] = []
 
     def add(self, signs: np.ndarray) -> None:
         S, probes = self._adjacency.matrix, np.zeros((self._adjacency.size, signs.shape[1]), np.float32)
         probes[self._slots] = signs
-        neighbours = (self._label_rows.T @ signs).astype(np.float32)
+        neighbours = np.asarray(S @ probes)
         whole = Lanczos(S, probes, self._observer)
         hidden = Lanczos(Masked(S, self._hidden), neighbours * self._hidden, self._observer)
         adjacent = neighbours[self._slots]
@@ -142,6 +137,13 @@ class _LabelProbes:
             adjacent, hidden, depth, lambda resolvent: ALPHAS * resolvent * (1 + resolvent)
         )
         return -np.sum(left_mix * ((left @ right.mT) @ right_mix), axis=1)
+
+
+def _rows_of(nodes: np.ndarray, adjacency: NormalizedAdjacency) -> SparseMatrix:
+    """S_L·, for vectors on the device. Nothing differentiates its product, so it needs no transposed copy."""
+    rows = adjacency.to_scipy(nodes)
+    moved = csr_array((rows.data, adjacency.slots[rows.indices], rows.indptr), (len(nodes), adjacency.size))
+    return sparse_matrix(moved, (bucket(len(nodes)), adjacency.size), symmetric=True)
 
 
 def _expansion(first: np.ndarray, run: Lanczos, depth: int, function: Callable) -> tuple[Any, Any]:

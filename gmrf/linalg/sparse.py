@@ -119,7 +119,7 @@ def _cut_into_pieces(arrays: Any, shape: tuple[int, int]) -> PiecewiseMatrix:
     lengths = np.diff(indptr)
     padding = -lengths % PIECE_LENGTH
     piece_rows = np.repeat(np.arange(shape[0], dtype=np.int32), (lengths + padding) // PIECE_LENGTH)
-    room = bucket(max(len(piece_rows), min(2 * shape[0], 8192)))
+    room = bucket(max(len(piece_rows) + 1, min(2 * shape[0], 8192)))
     places = np.arange(indptr[-1]) + np.repeat(np.cumsum(padding) - padding, lengths)
 
     def cut(entries: np.ndarray, fill: int) -> Any:

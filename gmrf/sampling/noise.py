@@ -17,7 +17,10 @@ from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
 from gmrf.linalg.padding import bucket
 from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
+from gmrf.linalg.split import summed
 from gmrf.models import edge_parts
+
+EDGES_PER_BLOCK = 256
 
 
 @jax.tree_util.register_dataclass
@@ -27,6 +30,7 @@ class Incidence:
 
     ends: tuple[SparseMatrix, ...]
     share: Any  # (rows, 1): how much of a node's degree is of this type
+    blocks: Any  # the number of each block of edges, which seeds its variates however the graph is split
 
 
 _prepared: WeakKeyDictionary[Graph, dict[int, tuple[Incidence, ...]]] = WeakKeyDictionary()
@@ -36,22 +40,28 @@ def incidences(graph: Graph, num_types: int) -> tuple[Incidence, ...]:
     """One for all edges, or one for each type, on the rows of `normalized_adjacency(graph)`. Prepared once."""
     known = _prepared.setdefault(graph, {})
     if num_types not in known:
-        known[num_types] = tuple(map(_incidence, edge_parts(normalized_adjacency(graph), num_types)))
+        known[num_types] = tuple(
+            part.assemble(_incidence) for part in edge_parts(normalized_adjacency(graph), num_types)
+        )
     return known[num_types]
 
 
 def _incidence(part: NormalizedAdjacency) -> Incidence:
     edges = triu(part.weights, format="coo")
-    shape = part.size, bucket(max(edges.nnz, 4 * min(part.size, 1024)))
+    first_block, skipped = divmod(part.edges_before, EDGES_PER_BLOCK)
+    width = skipped + edges.nnz
+    room = bucket(max(edges.nnz, part.most_edges, 3 * min(part.size, 1024)) + EDGES_PER_BLOCK)
 
     def end(nodes: np.ndarray) -> SparseMatrix:
-        entries = np.sqrt(edges.data) * part.scale[nodes], part.slots[nodes], np.arange(edges.nnz + 1)
+        starts = np.arange(-skipped, edges.nnz + 1).clip(0)
+        matrix = csc_array(
+            (np.sqrt(edges.data) * part.scale[nodes], part.slots[nodes], starts), (part.size, width)
+        )
         # Nothing differentiates this product, so it needs no transposed copy.
-        return sparse_matrix(csc_array(entries, (part.size, edges.nnz)), shape, symmetric=True)
+        return sparse_matrix(matrix, (part.size, room), symmetric=True)
 
-    return Incidence(
-        tuple(map(end, edges.coords)), part.enter(part.weights.sum(axis=1) * part.scale**2)[:, None]
-    )
+    share = part.enter(part.weights.sum(axis=1) * part.scale**2)[:, None]
+    return Incidence(tuple(map(end, edges.coords)), share, first_block + np.arange(room // EDGES_PER_BLOCK))
 
 
 def random_key(rng: np.random.Generator) -> jax.Array:
@@ -62,13 +72,23 @@ def random_key(rng: np.random.Generator) -> jax.Array:
 @jax.jit
 def precision_noise(incidences: tuple[Incidence, ...], alphas: jax.Array, key: jax.Array) -> jax.Array:
     """(rows, columns) noise, independent between columns, for (types, columns) `alphas` in [−1, 1]."""
-    rows = len(incidences[0].share)
-    sizes = [rows] + [incidence.ends[0].shape[1] for incidence in incidences]
-    variates = jax.random.normal(key, (sum(sizes), alphas.shape[1]), jnp.float32)
-    at_nodes, *at_edges = jnp.split(variates, np.cumsum(sizes[:-1]))
-    noise, left_over = jnp.zeros((), alphas.dtype), jnp.ones((), alphas.dtype)
-    for incidence, alpha, at_edge in zip(incidences, alphas, at_edges, strict=True):
-        heads, tails = (end @ at_edge for end in incidence.ends)
-        noise += jnp.sqrt(jnp.abs(alpha)) * (heads - jnp.sign(alpha) * tails)
-        left_over -= jnp.abs(alpha) * incidence.share.astype(alphas.dtype)
-    return noise + jnp.sqrt(left_over.clip(0)) * at_nodes
+    node_key, *edge_keys = jax.random.split(key, 1 + len(incidences))
+    parts = [summed(_edge_noise, *arguments) for arguments in zip(incidences, alphas, edge_keys, strict=True)]
+    noise, variance = map(sum, zip(*parts, strict=True))
+    return noise + jnp.sqrt(jnp.maximum(1 - variance, 0)) * jax.random.normal(
+        node_key, jnp.shape(noise), jnp.float32
+    )
+
+
+def _edge_noise(incidence: Incidence, alpha: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Eᵀz for one type of edge, and its variance at each node."""
+
+    def block(number: jax.Array) -> jax.Array:
+        return jax.random.normal(jax.random.fold_in(key, number), (EDGES_PER_BLOCK, len(alpha)), jnp.float32)
+
+    variates = jax.vmap(block)(incidence.blocks).reshape(-1, len(alpha))
+    heads, tails = (end @ variates for end in incidence.ends)
+    strength = jnp.abs(alpha)
+    return jnp.sqrt(strength) * (heads - jnp.sign(alpha) * tails), strength * incidence.share.astype(
+        alpha.dtype
+    )
