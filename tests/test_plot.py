@@ -1,0 +1,76 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+import gmrf
+from gmrf import plot
+from tests import dense
+
+GRAPH = gmrf.Graph.from_adjacency(dense.grid(10))
+POINTS, rng = np.column_stack(np.divmod(np.arange(100), 10)), np.random.default_rng(0)
+
+
+@pytest.fixture
+def ax():
+    plt.switch_backend("agg")
+    yield plt.subplots()[1]
+    plt.close("all")
+
+
+def test_values_are_joined_by_id_and_drawn_at_their_positions(ax):
+    y = pd.Series(np.arange(100.0)).sample(frac=1, random_state=0)
+    assert plot.uncertainty(GRAPH, y, POINTS, ax) is ax
+    np.testing.assert_array_equal(ax.collections[-1].get_array(), np.arange(100))
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), POINTS)
+
+
+def test_class_names_stay_text(ax, tmp_path):
+    plot.values(GRAPH, pd.Series([r"$\bad$", "b", None, "b"] * 25, name="$a^$"), ax=ax)
+    plot.save(ax, tmp_path / "classes.png")
+    assert [label.get_text() for label in ax.figure.axes[1].get_yticklabels()] == [r"\$\bad\$", "b"]
+    assert (tmp_path / "classes.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_shapes_make_a_map(ax):
+    shapes = pytest.importorskip("geopandas").GeoSeries.from_xy(*POINTS.T).buffer(0.5)
+    plot.values(GRAPH, np.arange(100.0), shapes, ax)
+    np.testing.assert_allclose(ax.collections[0].get_facecolor()[-1], plt.get_cmap("viridis")(1.0))
+
+
+def test_layout_recovers_a_grid_and_survives_awkward_graphs(weights):
+    assert np.corrcoef(pdist(plot.layout(GRAPH)), pdist(POINTS))[0, 1] > 0.9
+    assert pdist(plot.layout(gmrf.Graph.from_adjacency(weights))).min() > 0
+
+
+def test_draws_have_their_homophily(ax):
+    for level, panel in zip((-0.5, 0.4), plot.draws(GRAPH, (-0.5, 0.4), POINTS), strict=True):
+        ends = np.asarray(panel.collections[-1].get_array())[GRAPH.edges()]
+        assert np.corrcoef(ends.T)[0, 1] == pytest.approx(level, abs=0.05)
+
+
+def test_likelihood_peaks_at_the_estimate(ax):
+    fit = gmrf.learning.fit_correlation(
+        GRAPH, dense.residual_covariance(dense.grid(10), 0.5) @ rng.normal(size=100)
+    )
+    t, heights = plot.likelihood(fit, ax).lines[0].get_data()
+    assert (np.tanh(t[heights.argmax()]), heights.max()) == pytest.approx((fit.alpha, 0), abs=0.01)
+
+
+def test_calibration_tells_honest_intervals_from_narrow_ones(ax):
+    y = rng.normal(size=5000)
+    honest, narrow = (plot.calibration(y, 0, std, ax).lines[-1].get_data() for std in (1, 0.5))
+    np.testing.assert_allclose(honest[1], honest[0], atol=0.03)
+    assert narrow[1][90] < 0.65
+
+
+def test_tables_and_filters(ax):
+    table = pd.DataFrame(
+        {"mean": [0.7, 0.2], "std": 0.1, "error": [0.3, 0.8]}, pd.Index([0.5, 0.9], name="alpha")
+    )
+    assert [label.get_text() for label in plot.comparison(table, ax).get_yticklabels()] == ["0.9", "0.5"]
+    assert list(plot.smoothing(table).lines[0].get_ydata()) == [0.3, 0.8]
+    assert [line.get_ydata()[-1] for line in plot.filters([0.5], [1], degree=1).lines] == pytest.approx(
+        [1 / 3, 0]
+    )
