@@ -30,13 +30,13 @@ class StackedPrecision:
 
     matrices: tuple[Operator, ...]
     connected: Any  # (rows, 1, 1)
-    own: Any
-    island: Any
-    couplings: Any
+    island: Any  # each block is (q, q), or (q,) if it is diagonal
+    extra: Any  # what a node with edges has beyond `island`
+    couplings: tuple[Any, ...]
 
     def __matmul__(self, columns: jax.Array) -> jax.Array:
-        values = columns.reshape(len(self.connected), len(self.own), -1)
-        result = jnp.where(self.connected, _mix(self.own, values), _mix(self.island, values))
+        values = columns.reshape(len(self.connected), len(self.island), -1)
+        result = _mix(self.island, values) + jnp.where(self.connected, _mix(self.extra, values), 0)
         for matrix, coupling in zip(self.matrices, self.couplings, strict=True):
             result -= _mix(coupling, (matrix @ values.reshape(len(values), -1)).reshape(values.shape))
         return result.reshape(columns.shape)
@@ -44,6 +44,8 @@ class StackedPrecision:
 
 def _mix(block: jax.Array, values: jax.Array) -> jax.Array:
     block = block.astype(values.dtype)
+    if block.ndim == 1:
+        return block[:, None] * values
     if len(block) > 12:
         return jnp.einsum("ab,rbc->rac", block, values, precision="highest")
     # Written out, a small product fuses with the work around it.
@@ -99,9 +101,11 @@ class HiddenCells:
     def operator(self) -> Masked:
         """`matrix` on the device, for values from `enter`."""
         connected = self._to_rows(self.graph.degrees > 0)[:, None, None]
-        blocks = self.precision.own, self.precision.island, self.precision.couplings
+        blocks = self.precision.island, self.precision.own - self.precision.island, *self.precision.couplings
+        island, extra, *couplings = (B if (B - np.diag(B.diagonal())).any() else B.diagonal() for B in blocks)
+        stacked = StackedPrecision(self._block.matrices, connected, island, extra, tuple(couplings))
         mask = (self._to_rows(self.mask) & self._block.mask).reshape(-1, 1)
-        return jax.device_put(Masked(StackedPrecision(self._block.matrices, connected, *blocks), mask))
+        return jax.device_put(Masked(stacked, mask))
 
     def _to_rows(self, values: np.ndarray) -> np.ndarray:
         rows = self._adjacency.enter(values)

@@ -1,6 +1,6 @@
-"""The attribute model by maximum likelihood, with expectation–maximisation where cells are missing."""
+"""The attribute model by maximum likelihood, from one draw or several, with any cells missing."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +12,15 @@ from gmrf.graph.values import node_columns
 from gmrf.inference.conditioning import METHODS, Posterior
 from gmrf.learning.density import log_likelihood
 from gmrf.learning.expected import expected_r2
+from gmrf.learning.incomplete import ascend
 from gmrf.learning.laplacian_spectrum import LaplacianSpectrum
 from gmrf.learning.newton import Maximiser, Parameters
 from gmrf.learning.statistics import Statistics, Summariser, average
 from gmrf.linalg.boundary import boundary
-from gmrf.linalg.solver import ConvergenceError
 from gmrf.models import AttributeModel
 from gmrf.sampling.draws import checked_method
 
 MAX_ATTRIBUTES = 200
-MAX_ROUNDS = 500
-SETTLED = 1e-6  # nats gained by a round; what is left to gain is a few thousand times this at worst
-HISTORY = 10
 DEGENERATE = 1e-9  # a share of a column's variance
 
 
@@ -82,7 +79,7 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
                 average([summariser.expected(Posterior(model, a), n, seed + i) for i, (a, n) in tables])
             )
 
-        best = _expectation_maximisation(expect, maximiser, start, draws[..., 0].size, graph.num_edges)
+        best = ascend(expect, maximiser, start, draws[..., 0].size)
 
     model = AttributeModel(
         graph, best.H / np.outer(scale, scale), best.h / scale**2, centre + scale * best.mean, columns
@@ -126,55 +123,6 @@ def _num_draws(posterior: Posterior, method: str) -> int:
     count = 2 ** int(np.clip(np.log2(1 + 32 * missing / (1.001 - missing)), 3, 7))
     if posterior.hidden is None or method == "exact":
         return 0
-    is_cheap = method == "auto" and (
-        posterior.hidden.factor_seconds(0.3) < 0.3 or posterior.hidden.favours_factor(count)
-    )
+    # The fields end up far smoother than they start, and their solves that much longer.
+    is_cheap = method == "auto" and posterior.hidden.favours_factor(32 * count)
     return 0 if is_cheap else count
-
-
-def _expectation_maximisation(
-    expect: Callable[[Parameters], Statistics],
-    maximiser: Maximiser,
-    start: Parameters,
-    size: int,
-    num_edges: int,
-) -> Parameters:
-    """EM with Anderson's acceleration. It extrapolates the statistics, which unlike h meet no boundary."""
-    given = expect(start)
-    parameters = maximiser(given, start)
-    inputs: list[np.ndarray] = []
-    outputs: list[np.ndarray] = []
-    least_gain, fallback = np.inf, (given, parameters)
-    for _ in range(MAX_ROUNDS):
-        expected = expect(parameters)
-        improved = maximiser(expected, parameters)
-        gain = size / 2 * (maximiser.loss(parameters, expected) - maximiser.loss(improved, expected))
-        if gain < SETTLED + 1e-11 * size:
-            return improved
-        if gain > 10 * least_gain and len(inputs) > 1:  # the extrapolation went astray
-            (given, parameters), inputs, outputs, least_gain = fallback, [], [], np.inf
-            continue
-        least_gain, fallback = min(gain, least_gain), (expected, improved)
-        inputs, outputs = [*inputs[-HISTORY:], _flat(given)], [*outputs[-HISTORY:], _flat(expected)]
-        given = _unflat(_extrapolated(np.array(inputs), np.array(outputs)), len(start.h))
-        if _degeneracy(given, maximiser.bend, range(len(start.h)), num_edges):
-            given = expected
-        parameters = maximiser(given, improved)
-    raise ConvergenceError(
-        f"The fit had not settled after {MAX_ROUNDS} rounds: the known cells say too little about some column."
-    )
-
-
-def _extrapolated(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    residuals = outputs - inputs
-    mix = np.linalg.lstsq(np.diff(residuals, axis=0).T, residuals[-1], rcond=1e-8)[0]
-    return outputs[-1] - mix @ np.diff(outputs, axis=0)
-
-
-def _flat(statistics: Statistics) -> np.ndarray:
-    return np.vstack(statistics._replace(roughness=np.log(statistics.roughness + 1e-300))).ravel()
-
-
-def _unflat(vector: np.ndarray, q: int) -> Statistics:
-    rows = vector.reshape(-1, q)
-    return Statistics(rows[0], rows[1], rows[2:-1], np.exp(rows[-1].clip(max=5)))

@@ -30,12 +30,15 @@ class Maximiser:
     def __init__(self, spectrum: LaplacianSpectrum, bend: float) -> None:
         self.spectrum, self.bend = spectrum, bend
 
+    @property
+    def _shares(self) -> np.ndarray:
+        return self.spectrum.weights / self.spectrum.weights.sum()
+
     def loss(self, parameters: Parameters, statistics: Statistics) -> float:
         """−2 log-likelihood for each node, less q log 2π."""
         H, h, mean = parameters
         omega, V = _split(H, h)
-        weights = self.spectrum.weights / self.spectrum.weights.sum()
-        log_det = weights @ np.log1p(np.outer(self.spectrum.nodes, omega)).sum(axis=1)
+        log_det = self._shares @ np.log1p(np.outer(self.spectrum.nodes, omega)).sum(axis=1)
         scatter, roughness = statistics.about(mean, self.bend)
         return float(np.sum(H * scatter) + h @ roughness - log_det + 2 * np.linalg.slogdet(V)[1])
 
@@ -67,17 +70,28 @@ class Maximiser:
                 return current
         raise ConvergenceError(f"The fit of H and h had not settled after {MAX_STEPS} steps.")
 
+    def gradient(self, parameters: Parameters, statistics: Statistics) -> Parameters:
+        """Of `loss`."""
+        H, h, mean = parameters
+        omega, V = _split(H, h)
+        scatter, roughness = statistics.about(mean, self.bend)
+        variances = 1 / (1 + np.outer(self.spectrum.nodes, omega))
+        return Parameters(
+            scatter - V * (self._shares @ variances) @ V.T,
+            roughness - V**2 @ (self._shares * self.spectrum.nodes @ variances),
+            2 * H @ (mean - statistics.mean) + 2 * h * (self.bend * mean - statistics.slope),
+        )
+
     def _step(self, parameters: Parameters, statistics: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
         """Newton's step in H and in h, and the fall in the loss that its slope promises."""
-        H, h, mean = parameters
-        scatter, roughness = statistics.about(mean, self.bend)
+        H, h, _ = parameters
         omega, V = _split(H, h)
         inverse, eigenvalues = V.T @ H, self.spectrum.nodes[:, None]
         variances = 1 / (1 + eigenvalues * omega)
-        weighted = variances * (self.spectrum.weights / self.spectrum.weights.sum())[:, None]
+        weighted = variances * self._shares[:, None]
         in_H, in_both, in_h = ((weighted * eigenvalues**power).T @ variances for power in range(3))
-        slope_H = inverse @ scatter @ inverse.T - np.diag(weighted.sum(axis=0))
-        slope_h = roughness - V**2 @ (weighted * eigenvalues).sum(axis=0)
+        slope_H, slope_h, _ = self.gradient(parameters, statistics)
+        slope_H = inverse @ slope_H @ inverse.T
 
         pairs = (V[:, :, None] * V[:, None, :]).reshape(len(V), -1)
         hessian = pairs * (in_h - in_both**2 / in_H).ravel() @ pairs.T
