@@ -10,6 +10,8 @@ import typer
 
 from gmrf.cli.compare import compare
 from gmrf.cli.console import fail, say
+from gmrf.cli.fit_model import fit_model
+from gmrf.cli.generate import generate
 from gmrf.cli.options import expanded
 from gmrf.cli.predict import demo, predict
 
@@ -21,13 +23,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, predict, compare):
+for command in (demo, predict, compare, generate, fit_model):
     app.command()(expanded(command))
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input ends in one line on stderr."""
     _keep_compiled_programs()
+    os.environ.setdefault("MPLBACKEND", "agg")  # pictures go to files, so no window system is needed
     arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

@@ -13,7 +13,7 @@ from ..graph import Graph
 from ..graph.build import MAX_EDGES, symmetric_matrix
 
 
-def watts_strogatz(num_nodes: int, neighbours: int = 6, rewiring: float = 0.1, seed: int = 0) -> Graph:
+def watts_strogatz(num_nodes: int, neighbours: int = 6, rewiring: float = 0.01, seed: int = 0) -> Graph:
     """A ring that joins each node to its `neighbours` nearest, with a share of edges sent to random nodes."""
     if neighbours % 2 or not 0 < neighbours < num_nodes:
         raise ValueError(f"neighbours must be even, positive and below {num_nodes:,}, not {neighbours}.")

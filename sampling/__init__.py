@@ -1,0 +1,1 @@
+"""Studies of the generative model. Run one as `python -m sampling.NAME`."""
