@@ -10,6 +10,7 @@ from .estimators.comparison import compare as compare
 from .estimators.comparison import validation_curve as validation_curve
 from .estimators.convolution import LinearGraphConvolution as LinearGraphConvolution
 from .estimators.correct_smooth import CorrectAndSmooth as CorrectAndSmooth
+from .estimators.default.classifier import GraphClassifier as GraphClassifier
 from .estimators.default.regressor import GraphRegressor as GraphRegressor
 from .estimators.propagation import LabelPropagation as LabelPropagation
 from .estimators.propagation import ResidualPropagation as ResidualPropagation

@@ -1,0 +1,173 @@
+"""What the model reads from a graph and its features: blocks of columns, and views of the edges."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
+from gmrf.estimators.default.fields import Field, View, by_view
+from gmrf.estimators.features import dense
+from gmrf.graph import Graph
+from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
+
+MAX_WIDTH = 256  # more features than this are smoothed through their principal components
+MAX_BLOCK_CELLS = 32_000_000
+MAX_EDGE_TYPES = 4  # the commonest get fields of their own
+FLOAT64_NODES = 500  # up to here, float32 would save no time
+CHUNK = 1 << 22  # cells
+
+Columns = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything that the covariance depends on. No label is ever seen.
+
+    Attributes:
+        columns: (nodes, width) blocks. "own" has the features or their principal components, and "tamed" the
+            same with long tails drawn in. "neighbours", "near" and "far" average the tamed ones along the
+            graph. "wide" has all the features, if there are too many for "own".
+        views: "graph"; "alike", whose edges are stronger between nodes with similar features; "type k", with
+            the edges of one type; and "flipped k", with all edges but that type's sign reversed.
+    """
+
+    columns: Columns
+    views: dict[str, View]
+
+    @classmethod
+    def build(cls, training: NodeData, other: NodeData | None = None) -> "Inputs":
+        """For the training nodes, followed by those of any other graph. Only the former set the scales."""
+        parts = [training] if other is None else [training, other]
+        graph = training.graph if other is None else _side_by_side(training.graph, other.graph)
+        adjacency, size = normalized_adjacency(graph), training.graph.num_nodes
+        dtype = np.float64 if graph.num_nodes <= FLOAT64_NODES else np.float32
+
+        columns = _features(parts, dtype)
+        tamed = columns["tamed"]
+        steps = {"neighbours": NEIGHBOURS, "near": polynomial("agree", 2), "far": polynomial("agree", 8)}
+        for name, coefficients in steps.items():
+            columns[name] = _rescaled(smoothed(adjacency, coefficients, tamed), size, "wide" in columns)
+
+        views = {"graph": View(adjacency, dtype)}
+        if tamed.shape[1] and training.graph.num_edges:
+            views["alike"] = View(_reweighted(adjacency, _alike(graph.adjacency, tamed, size)), dtype)
+        by_type = training.graph.adjacency_by_type
+        kinds = sorted(by_type, key=lambda kind: -by_type[kind].nnz)[:MAX_EDGE_TYPES]
+        for place, kind in enumerate(kinds if len(kinds) > 1 else []):
+            views[f"type {place}"] = View(_reweighted(adjacency, graph.adjacency_by_type[kind]), dtype)
+            if place or len(kinds) > 2:  # of two types, flipping one is flipping the other and then S
+                flipped = graph.adjacency - 2 * graph.adjacency_by_type[kind]
+                views[f"flipped {place}"] = View(replace(adjacency, weights=flipped, parts=()), dtype)
+
+        log_degree = -2 * np.log(views["graph"].scale[:, None].astype(float))
+        log_degree -= log_degree[:size].mean()
+        columns["one"] = np.ones((graph.num_nodes, 1), dtype)
+        columns["degree"] = (log_degree / max(log_degree[:size].std(), 0.3)).astype(dtype)
+        columns["root degree"] = np.exp(log_degree / 2).astype(dtype)
+        return cls(columns, views)
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.columns["one"])
+
+    def at(self, nodes: Any) -> Columns:
+        return {name: block[nodes] for name, block in self.columns.items()}
+
+    def covariances(
+        self, fields: tuple[Field, ...], rows: np.ndarray, columns: np.ndarray, region: Any = None
+    ) -> tuple[tuple[Field, ...], np.ndarray, np.ndarray]:
+        """`View.covariances`, for fields that are listed view by view."""
+        parts = [
+            self.views[view].covariances([fields[place] for place in places], rows, columns, region)
+            for view, places in by_view(fields).items()
+        ]
+        levelled, blocks, variances = zip(*parts, strict=True)
+        return tuple(field for part in levelled for field in part), np.vstack(blocks), np.vstack(variances)
+
+
+def chunks(count: int, width: int) -> list[slice]:
+    """Slices of `count` rows, few enough at a time for temporary arrays of this width to stay small."""
+    step = max(1, CHUNK // max(width, 1))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _features(parts: list[NodeData], dtype: Any) -> Columns:
+    training, size = parts[0], parts[0].graph.num_nodes
+    width = int(np.clip(MAX_BLOCK_CELLS // size, 16, MAX_WIDTH))
+    if training.features.shape[1] <= width:
+        own = _rescaled(np.vstack([dense(part.features) for part in parts], dtype=dtype), size)
+        low, middle, high = np.quantile(own[:size], [0.25, 0.5, 0.75], axis=0).astype(dtype)
+        spread = np.where(high - low > 0.01, high - low, 1)
+        return {"own": own, "tamed": _rescaled(np.arcsinh((own - middle) / spread), size)}
+
+    counts = [_unscaled(part) for part in parts]
+    if (counts[0] != 0).sum() < 0.1 * np.prod(counts[0].shape):  # standardising would blow up the rare ones
+        wide = sparse.vstack([sparse.csr_array(part, dtype=dtype) for part in counts], "csr")
+        wide = wide if training.classes is None else normalize(wide)
+    else:
+        wide = np.vstack([dense(part.features) for part in parts], dtype=dtype)
+    wide = wide / dtype(np.sqrt((wide[:size] ** 2).sum() / size) or 1)
+    directions = randomized_svd(wide[:size], min(width, size), n_iter=3, transpose=False, random_state=0)[2]
+    own = _rescaled(wide @ directions.T, size, together=True)
+    return {"wide": wide, "own": own, "tamed": own}
+
+
+def _unscaled(data: NodeData) -> Any:
+    """The encoded features in their own units, with their zeros restored."""
+    if data.encoder.is_sparse:
+        return data.features
+    scales = np.nan_to_num(data.encoder.scales, posinf=0)
+    values = data.features * scales + data.encoder.means * (scales > 0)
+    return np.where(np.abs(values) > 1e-9 * scales, values, 0)
+
+
+def _rescaled(block: np.ndarray, size: int, together: bool = False) -> np.ndarray:
+    """In place: mean 0 and variance 1 over the first rows, for each column or on average."""
+    block -= block[:size].mean(axis=0, dtype=float)
+    variances = np.einsum("ij,ij->j", block[:size], block[:size], dtype=float) / size
+    variances = variances.mean() if together else variances
+    block /= np.sqrt(np.where(variances > 1e-9, variances, np.inf))
+    return block
+
+
+def _alike(weights: sparse.csr_array, features: np.ndarray, size: int) -> sparse.csr_array:
+    """Each weight over 0.2 + the squared jump in the features along the edge, relative to the usual jump."""
+    tails, heads = weights.tocoo().coords
+    parts, count = chunks(len(tails), features.shape[1]), weights.indptr[size]
+
+    def squares(part: slice) -> np.ndarray:
+        return (features[tails[part]] - features[heads[part]]) ** 2
+
+    usual = sum(squares(part)[tails[part] < size].sum(axis=0, dtype=float) for part in parts) / count
+    inverse = 1 / np.where(usual > 1e-9, usual, np.inf) / len(usual)
+    jumps = np.concatenate([np.einsum("ij,j->i", squares(part), inverse) for part in parts])
+    return sparse.csr_array((weights.data / (0.2 + jumps.clip(max=50)), heads, weights.indptr), weights.shape)
+
+
+def _reweighted(adjacency: NormalizedAdjacency, weights: sparse.csr_array) -> NormalizedAdjacency:
+    degrees = weights.sum(axis=1)
+    return replace(adjacency, weights=weights, scale=np.where(degrees > 0, degrees, np.inf) ** -0.5, parts=())
+
+
+def _side_by_side(first: Graph, second: Graph) -> Graph:
+    """One graph of both, with the second's mean weight brought to the first's."""
+    if len(first.edge_types) > 1 and second.num_edges and not set(second.edge_types) & set(first.edge_types):
+        raise ValueError(
+            f"The model was fitted with edge types {list(first.edge_types)}, and this graph has none of them."
+        )
+    means = [graph.adjacency.data.mean() if graph.num_edges else 1.0 for graph in (first, second)]
+
+    def joined(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+        return sparse.block_diag([left, right * (means[0] / means[1])], "csr")
+
+    empty = sparse.csr_array(second.adjacency.shape)
+    by_type = {
+        kind: joined(weights, second.adjacency_by_type.get(kind, empty))
+        for kind, weights in first.adjacency_by_type.items()
+    }
+    return replace(Graph.from_adjacency(joined(first.adjacency, second.adjacency)), adjacency_by_type=by_type)

@@ -1,0 +1,111 @@
+"""A process's weights by maximum marginal likelihood, under their priors.
+
+Each step is Newton's, with the average of the observed and the expected information in place of the Hessian
+(Gilmour, Thompson and Cullis, 1995). That needs only ∂K/∂θ K⁻¹y, and converges in about ten factorisations.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag, lapack
+
+from gmrf.estimators.default.inputs import Columns
+from gmrf.estimators.default.process import Process
+from gmrf.estimators.default.terms import Derivatives
+from gmrf.estimators.default.warp import Warp
+
+MAX_STEPS = 25
+LONGEST_STEP = 2.0
+NEGLIGIBLE_GAIN = 0.3  # in the log posterior of one output
+WARP_SPREAD = 0.3
+WARP_LIMITS = np.array([[-1.5, -0.7], [1.5, 1.0]])  # tied labels would reward an ever steeper warp
+
+
+class _Point(NamedTuple):
+    theta: np.ndarray
+    loss: float
+    process: Process
+    factor: np.ndarray
+    solution: np.ndarray
+    derivatives: list[Derivatives]
+
+
+def maximise(
+    start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool
+) -> tuple[Process, float, float]:
+    """The best process for (labels, outputs) values.
+
+    Also returns the effective number of weights that it fitted, and its median leave-one-out variance.
+    """
+    parts = [*start.terms, start.noise]
+    mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
+    precision = np.linalg.inv(
+        block_diag(*(part.prior for part in parts), *[WARP_SPREAD**2 * np.eye(2)] * warps)
+    )
+    cuts = np.cumsum([len(part.theta) for part in parts])
+
+    def evaluate(theta: np.ndarray) -> _Point:
+        *weights, shape = np.split(theta, cuts)
+        if warps:
+            shape[:] = shape.clip(*WARP_LIMITS)
+        *terms, noise = (replace(part, theta=values) for part, values in zip(parts, weights, strict=True))
+        process = Process(tuple(terms), noise, Warp(*shape.tolist()))  # type: ignore[arg-type]
+        K, derivatives = process.among(columns, fields)
+        factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
+        if failed:
+            return _Point(theta, np.inf, process, factor, Y, derivatives)
+        Z = process.warp(Y)
+        solution = lapack.dpotrs(factor, Z, lower=True)[0]
+        loss = (np.vdot(Z, solution) + (theta - mean) @ precision @ (theta - mean)) / 2
+        loss += Y.shape[1] * np.log(factor.diagonal()).sum() - process.warp.log_jacobian(Y)
+        return _Point(theta, loss, process, factor, solution, derivatives)
+
+    point, damping = evaluate(mean.copy()), 1.0
+    for _ in range(MAX_STEPS):
+        inverse = inverse_from(point.factor, fields.dtype)
+        gradient, information = _slope(point, inverse, Y, warps)
+        gradient += precision @ (point.theta - mean)
+        for _ in range(6):
+            step = np.linalg.solve(information + precision + damping * np.eye(len(mean)), -gradient)
+            trial = evaluate(point.theta + step / max(1, np.abs(step).max() / LONGEST_STEP))
+            if trial.loss < point.loss:
+                break
+            damping = 4 * damping + 0.5
+        else:
+            break
+        gain, point, damping = point.loss - trial.loss, trial, damping / 2
+        if gain < NEGLIGIBLE_GAIN * Y.shape[1]:
+            break
+    freedom = np.trace(np.linalg.solve(information + precision, information))
+    return point.process, float(freedom), float(1 / np.median(inverse.diagonal()))
+
+
+def inverse_from(factor: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """K⁻¹ from the lower Cholesky factor of K."""
+    lower = lapack.dpotri(factor, lower=True)[0].astype(dtype, copy=False)
+    inverse = np.add(lower, lower.T, order="C")
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
+
+
+def _slope(point: _Point, inverse: np.ndarray, Y: np.ndarray, warps: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient and the average information of the negative log likelihood."""
+    dtype, solution, outputs = inverse.dtype, point.solution.astype(inverse.dtype), Y.shape[1]
+    M = outputs * inverse - solution @ solution.T
+    # Two random mixtures of many outputs give the information well enough to steer by.
+    mixing = np.random.default_rng(0).normal(size=(outputs, 2)) / np.sqrt(2)
+    V = solution if outputs <= 2 else solution @ mixing.astype(dtype)
+    traces, products = zip(*(derivative(M, V) for derivative in point.derivatives), strict=True)
+    gradient, directions = np.concatenate(traces) / 2, np.vstack(products)
+    if warps:
+        warp, nudge = point.process.warp, 1e-6
+        for moved in (replace(warp, skew=warp.skew + nudge), replace(warp, tails=warp.tails + nudge)):
+            change, jacobian = (
+                (moved(Y) - warp(Y)) / nudge,
+                (moved.log_jacobian(Y) - warp.log_jacobian(Y)) / nudge,
+            )
+            gradient = np.r_[gradient, np.vdot(point.solution, change) - jacobian]
+            directions = np.vstack([directions, -2 * change[None]])
+    information = sum(part.T @ (inverse @ part) for part in directions.T.astype(dtype, order="C"))
+    return gradient, np.asarray(information, float) / 2

@@ -1,0 +1,111 @@
+"""The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.exact import ExactPosterior, is_affordable
+from gmrf.estimators.default.fields import Field
+from gmrf.estimators.default.inputs import Columns, Inputs
+from gmrf.estimators.default.likelihood import maximise
+from gmrf.estimators.default.matrix_free import MatrixFreePosterior
+from gmrf.estimators.default.pilot import choose_pilot
+from gmrf.estimators.default.process import Process, starting_fields, starting_processes
+from gmrf.estimators.tuning import make_folds
+
+METHODS = ("auto", "exact", "matrix-free")
+MAX_EXACT_CELLS = 50_000_000
+ENOUGH_HELD_OUT = 1500
+
+
+@dataclass(frozen=True)
+class Model:
+    """Attributes:
+    processes: by name, as in `starting_processes`.
+    errors: the usual predictive variance of each.
+    freedom: the effective number of weights that each has fitted.
+    """
+
+    fields: tuple[Field, ...]
+    processes: dict[str, Process]
+    errors: dict[str, float]
+    freedom: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The labels that the weights were learned from: their places among all labels, and their inputs."""
+
+    places: np.ndarray
+    columns: Columns
+    fields: np.ndarray
+
+
+class Problem:
+    """A graph with (labels, outputs) values Y at its `labelled` nodes, and the route for conditioning on them."""
+
+    def __init__(self, inputs: Inputs, labelled: np.ndarray, Y: np.ndarray, method: str, seed: int) -> None:
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+        if method == "exact" and inputs.num_nodes * len(labelled) > MAX_EXACT_CELLS:
+            raise ValueError(
+                f"{inputs.num_nodes:,} nodes by {len(labelled):,} labels is past the exact route's limit of "
+                f'{MAX_EXACT_CELLS:,} cells. Use method="auto".'
+            )
+        self.inputs, self.labelled, self.Y, self.seed = inputs, labelled, Y, seed
+        self.is_exact = is_affordable(inputs, len(labelled)) if method == "auto" else method == "exact"
+        self.everything = np.ones(len(labelled), bool)
+        self._covariances: tuple[tuple[Field, ...], np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def carried_over(
+        cls, training: NodeData, known: np.ndarray, data: NodeData, values: np.ndarray, method: str, seed: int
+    ) -> "Problem":
+        """For `data`, whose nodes come last. `known` and `values` are Y at the labels of the two.
+
+        Another graph is set beside the training graph, so that what the features taught carries over.
+        """
+        labelled = np.flatnonzero(data.observed)
+        if data.has_inputs_of(training):
+            if not len(labelled):
+                raise ValueError("y has no known value. Leave it out to use the training labels.")
+            return cls(Inputs.build(training), labelled, values, method, seed)
+        labelled = np.r_[np.flatnonzero(training.observed), training.graph.num_nodes + labelled]
+        return cls(Inputs.build(training, data), labelled, np.vstack([known, values]), method, seed)
+
+    def learn(self) -> tuple[Model, Pilot]:
+        """Every weight, by marginal likelihood."""
+        places, region = choose_pilot(self.inputs.views["graph"], self.labelled, self.seed)
+        nodes, fields = self.labelled[places], starting_fields(self.inputs)
+        if self.is_exact:
+            fields, blocks, _ = self._exact_covariances(fields)
+            blocks = blocks.take(nodes, axis=1).take(places, axis=2)
+        else:
+            fields, blocks, _ = self.inputs.covariances(fields, nodes, nodes, region)
+        pilot, model = Pilot(places, self.inputs.at(nodes), blocks), Model(fields, {}, {}, {})
+        for name, start in starting_processes(self.inputs, fields, self.Y.shape[1]).items():
+            fitted = maximise(start, pilot.columns, blocks, self.Y[places], warps=name == "flexible")
+            model.processes[name], model.freedom[name], model.errors[name] = fitted
+        return model, pilot
+
+    def posterior(self, model: Model, name: str) -> ExactPosterior | MatrixFreePosterior:
+        process = model.processes[name]
+        given = process, self.inputs, self.labelled, process.warp(self.Y)
+        if self.is_exact:
+            return ExactPosterior(*given, *self._exact_covariances(model.fields)[1:])
+        return MatrixFreePosterior(*given, model.fields, model.errors[name], self.seed)
+
+    def folds(self, data: NodeData) -> np.ndarray:
+        """(labels, folds) masks: all the folds on the exact route, and otherwise as few as will do."""
+        folds = make_folds(data, self.seed)[self.labelled]
+        return folds if self.is_exact else folds[:, : -(-ENOUGH_HELD_OUT * folds.shape[1] // len(folds))]
+
+    def _exact_covariances(
+        self, fields: tuple[Field, ...]
+    ) -> tuple[tuple[Field, ...], np.ndarray, np.ndarray]:
+        if self._covariances is None:
+            self._covariances = self.inputs.covariances(
+                fields, np.arange(self.inputs.num_nodes), self.labelled
+            )
+        return self._covariances
