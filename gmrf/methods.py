@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import gmrf
 from gmrf.estimators.bases import Logistic
+from gmrf.estimators.convolution import LinearGraphConvolution
+from gmrf.estimators.correct_smooth import CorrectAndSmooth
+from gmrf.estimators.default.classifier import GraphClassifier
+from gmrf.estimators.default.regressor import GraphRegressor
+from gmrf.estimators.propagation import LabelPropagation, ResidualPropagation
 from gmrf.networks import GCN, MLP, SGC
 
 NEED_NO_FEATURES = ("LP", "C&S", "default")
@@ -30,13 +34,13 @@ def standard_methods(
 
 def _regressors() -> dict[str, Any]:
     bases = {
-        "LR": gmrf.LinearGraphConvolution(alpha=0.0),
-        "LGC": gmrf.LinearGraphConvolution(),
+        "LR": LinearGraphConvolution(alpha=0.0),
+        "LGC": LinearGraphConvolution(),
         "SGC": SGC(depth="cv"),
         "GCN": GCN(depth="cv"),
     }
-    propagated = {f"{name}/RP": gmrf.ResidualPropagation(base, alpha="cv") for name, base in bases.items()}
-    return {"LP": gmrf.LabelPropagation(), **bases, **propagated, "default": gmrf.GraphRegressor()}
+    propagated = {f"{name}/RP": ResidualPropagation(base, alpha="cv") for name, base in bases.items()}
+    return {"LP": LabelPropagation(), **bases, **propagated, "default": GraphRegressor()}
 
 
 def _classifiers() -> dict[str, Any]:
@@ -45,7 +49,7 @@ def _classifiers() -> dict[str, Any]:
         "MLP": MLP(),
         "SGC": SGC(depth="cv"),
         "GCN": GCN(depth="cv"),
-        "C&S": gmrf.CorrectAndSmooth(),
-        "MLP/C&S": gmrf.CorrectAndSmooth(MLP()),
-        "default": gmrf.GraphClassifier(),
+        "C&S": CorrectAndSmooth(),
+        "MLP/C&S": CorrectAndSmooth(MLP()),
+        "default": GraphClassifier(),
     }

@@ -1,6 +1,7 @@
 """The eight published methods on the 14 real outcomes and on synthetic draws: ours, then (published)."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -29,22 +30,26 @@ def mean_scores(problems: Iterable[Problem], splits: int) -> pd.Series:
     return pd.DataFrame(scores(problem, seed) for problem in problems for seed in range(splits)).mean()
 
 
-def own_draw(shift: int) -> Iterable[Problem]:
-    """A draw of our own, from a random H on a new small-world graph."""
-    graph = gmrf.synthetic.watts_strogatz(1000)
-    data = gmrf.synthetic.generate(graph, num_features=4, h0=10.0**shift)
-    return outcomes_in_turn(graph, np.column_stack([data.X, data.y]))
+def own_draws(data: Path, shift: int) -> Iterable[Problem]:
+    """Three draws from our own sampler, with the supplied graph, H and h."""
+    arrays = np.load(data / "synthetic" / f"watts_strogatz_shift{shift}.npz")
+    model = gmrf.AttributeModel(gmrf.Graph.from_edges(arrays["edges"]), arrays["H"], arrays["h"])
+    for draw in gmrf.sampling.sample(model, num_samples=3):
+        yield from outcomes_in_turn(model.graph, draw)
 
 
 def report(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
     cells = ours.map("{:.2f}".format)
+    cells[ours.columns[ours.columns.str.endswith("α")]] = ours.filter(like="α").map("{:.3f}".format)
     cells[theirs.columns] += theirs.map(" ({:.2f})".format)
     print(cells.to_string())
     print(
         "\nThe least margin over the published figure:",
         (ours - theirs)[theirs.columns].min().round(3).to_dict(),
     )
-    gains = {base: round((ours[f"{base}/RP"] - ours[base]).min(), 3) for base in ("LR", "LGC", "SGC", "GCN")}
+    gains = {
+        base: round(float((ours[f"{base}/RP"] - ours[base]).min()), 3) for base in ("LR", "LGC", "SGC", "GCN")
+    }
     print("The least gain from residual propagation:", gains, end="\n\n")
 
 
@@ -56,7 +61,7 @@ def main() -> None:
     problems = {
         "real": lambda position: [real_problem(options.data, *theirs.index[position])],
         "synthetic": lambda shift: synthetic_problems(options.data, shift),
-        "own": own_draw,
+        "own": lambda shift: own_draws(options.data, shift),
     }[options.table]
     report(
         pd.DataFrame(

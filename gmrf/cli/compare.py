@@ -7,7 +7,7 @@ import typer
 import gmrf
 from gmrf.cli.console import Display, interruptible
 from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Edges, Features, Nodes, Output, Seed, Task, TaskOption, check_outputs
+from gmrf.cli.options import Edges, Features, Nodes, Output, Plot, Seed, Task, TaskOption, check_outputs
 
 
 def compare(
@@ -26,6 +26,7 @@ def compare(
     splits: Annotated[int, typer.Option(min=1, help="The number of random splits.")] = 10,
     seed: Seed = 0,
     output: Output = None,
+    plot: Plot = None,
 ) -> None:
     """Score several methods on the same random splits of the known labels.
 
@@ -37,7 +38,7 @@ def compare(
     from gmrf.estimators.data import holds_classes
     from gmrf.estimators.summary import Summary
 
-    check_outputs([output], [edges, nodes, features])
+    check_outputs([output], [edges, nodes, features], plot)
     with display.working("Reading"):
         graph, X, y = reading.problem(edges, nodes, target, features, task)
     kind = "classification" if holds_classes(y) and task != Task.regression else "regression"
@@ -49,3 +50,5 @@ def compare(
     facts = {"task": kind, "score": scores.attrs["score"], "splits": splits, "train fraction": train_fraction}
     summary = Summary(f"Methods for {y.name}", facts, {"scores": scores}, scores.attrs["notes"])
     display.report(summary, scores if output else None, output)
+    if plot is not None:
+        gmrf.plot.save(gmrf.plot.comparison(scores), plot)

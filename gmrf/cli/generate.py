@@ -9,7 +9,7 @@ import typer
 import gmrf
 from gmrf.cli.console import Display
 from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Seed
+from gmrf.cli.options import Plot, Seed, check_outputs
 
 NUM_BLOCKS, SHARE_BETWEEN_BLOCKS = 10, 0.05
 
@@ -54,6 +54,7 @@ def generate(
     file_format: Annotated[
         Format, typer.Option("--format", help="A folder of tables, or one file.")
     ] = Format.csv,
+    plot: Plot = None,
     seed: Seed = 0,
 ) -> None:
     """Make a benchmark whose best possible score is known, or a sweep of them over homophily.
@@ -72,6 +73,7 @@ def generate(
         raise ValueError("Give --homophily or --h0, not both.")
     knob = "homophily" if h0 is None else "h0"
     levels = _levels(knob, h0 or homophily or "0.5")
+    check_outputs([], [edges], plot)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} is in use, and will not be overwritten. Choose a new or empty folder.")
 
@@ -97,6 +99,13 @@ def generate(
     gmrf.write_table(table, folder / "scores.csv")
     facts = {"nodes": network.num_nodes, "edges": network.num_edges, "score": "accuracy" if classes else "R²"}
     display.report(Summary(f"Wrote {folder}", facts, {"oracle scores": table}, network.notes))
+    if plot is not None:
+        axes, positions = gmrf.plot.panels(len(sets)), gmrf.plot.layout(network)
+        for data, ax in zip(sets.values(), axes, strict=True):
+            gmrf.plot.values(
+                network, data.y, positions, ax, title=f"homophily {data.homophily:.2f}", colorbar=False
+            )
+        gmrf.plot.save(axes, plot)
 
 
 def _levels(knob: str, listing: str) -> dict[str, Any]:

@@ -25,6 +25,9 @@ class Reading:
     edge_type: Annotated[str | None, _option("The edge list's column of edge types.", "COLUMN")] = None
     ends: Annotated[str | None, _option("The edge list's two columns of ids.", "A,B")] = None
     id_column: Annotated[str | None, _option("The node table's column of ids.", "COLUMN")] = None
+    text: Annotated[
+        str | None, _option("Columns that are categories, though they look like numbers.", "A,B")
+    ] = None
     encoding: Annotated[str, _option("Of text files. Default: utf-8.", "NAME")] = "utf-8"
     separator: Annotated[str | None, _option("The character between cells.", "CHAR")] = None
     decimal: Annotated[str | None, _option("The decimal mark: . or ,", "CHAR")] = None
@@ -34,6 +37,7 @@ class Reading:
     skip: Annotated[int | None, _option("Lines above the node table.", "N")] = None
     header: Annotated[bool | None, _option("Whether the node table names its columns.", "")] = None
     sheet: Annotated[str | None, _option("The workbook's sheet of nodes.", "NAME")] = None
+    edge_encoding: Annotated[str | None, _option("Of the edge list, if it differs.", "NAME")] = None
     edge_skip: Annotated[int | None, _option("Lines above the edge list.", "N")] = None
     edge_header: Annotated[bool | None, _option("Whether the edge list names its columns.", "")] = None
     edge_sheet: Annotated[str | None, _option("The workbook's sheet of edges.", "NAME")] = None
@@ -42,17 +46,22 @@ class Reading:
         from gmrf.graph import read_nodes
 
         layout = {"skip": self.skip, "header": self.header, "sheet": self.sheet}
-        return read_nodes(path, self.id_column, columns, text, **layout, **self._format())
+        return read_nodes(
+            path, self.id_column, columns, [*text, *names(self.text)], **layout, **self._format()
+        )
 
     def graph(self, path: Path, nodes: Any = None) -> Any:
         """What was tidied is left in `graph.notes`, for the summary."""
         from gmrf.graph import GraphWarning, read_graph
 
         layout = {"skip": self.edge_skip, "header": self.edge_header, "sheet": self.edge_sheet}
-        ends = names(self.ends) or None
+        ends, options = (
+            names(self.ends) or None,
+            self._format() | {"encoding": self.edge_encoding or self.encoding},
+        )
         try:
             with warnings.catch_warnings(action="ignore", category=GraphWarning):
-                return read_graph(path, nodes, self.weight, self.edge_type, ends, **layout, **self._format())
+                return read_graph(path, nodes, self.weight, self.edge_type, ends, **layout, **options)
         except ValueError as error:
             message = str(error)
             for option in layout:  # the library's names for them belong to the node table here

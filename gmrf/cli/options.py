@@ -30,6 +30,7 @@ TaskOption = Annotated[Task, typer.Option(help="auto: numbers are regressed, and
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .parquet or .xlsx file. Default: stdout.")
 ]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
 
 
@@ -51,11 +52,13 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
+def check_outputs(outputs: list[Path | None], inputs: list[Any], plot: Path | None = None) -> None:
     """Before any work is done: refuse to write over an input, twice to one file, or into no folder."""
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")
     taken = [Path(path) for path in inputs if path and Path(path).exists()]
     written: set[Path] = set()
-    for output in filter(None, outputs):
+    for output in filter(None, [*outputs, plot]):
         if output.exists() and any(output.samefile(path) or output.is_relative_to(path) for path in taken):
             raise ValueError(f"{output} is an input, and will not be overwritten. Choose another name.")
         if output.resolve() in written:

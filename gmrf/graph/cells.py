@@ -87,6 +87,10 @@ class Cells:
         return replace(self, frame=frame, has_header=True)
 
 
+class UnknownColumn(ValueError):
+    """A table lacks a column that was asked for."""
+
+
 def find_column(names: Iterable[str], wanted: str | int, table: object = "The table") -> str:
     """The name that is `wanted`, in whatever letter case. The error for a mistyped one suggests others."""
     names, wanted = list(names), str(wanted).strip()
@@ -99,4 +103,4 @@ def find_column(names: Iterable[str], wanted: str | int, table: object = "The ta
     close = alike or [folded[name] for name in difflib.get_close_matches(wanted.casefold(), folded)]
     listing = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
     advice = f"Did you mean {' or '.join(map(repr, close))}?" if close else f"Its columns are {listing}."
-    raise ValueError(f"{table} has no column {wanted!r}. {advice}")
+    raise UnknownColumn(f"{table} has no column {wanted!r}. {advice}")

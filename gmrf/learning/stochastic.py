@@ -45,9 +45,10 @@ class StochasticTerms:
         hidden = principal_block((adjacency.matrix,), adjacency.enter(~observed[:, None]))
         few = self.num_labels < min(FEW_LABELS * len(observed), MAX_PROBED_LABELS)
         self._log_det = _LabelProbes(adjacency, observed) if few else _GraphProbes(adjacency, hidden)
-        self.is_exhaustive = few and self.num_labels <= 2 * self._batch
+        self.is_exhaustive = few and self.num_labels <= 4 * self._batch
         if self.is_exhaustive:  # one probe for each label leaves no Monte Carlo error
-            self._log_det.add(np.eye(self.num_labels, 2 * self._batch, dtype=np.int8))
+            for first in range(0, self.num_labels, self._batch):
+                self._log_det.add(np.eye(self.num_labels, self._batch, -first, np.int8))
             self.num_probes = self.num_labels
         else:
             self.add_probes(max(probes, 1))

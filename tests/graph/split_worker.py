@@ -15,7 +15,7 @@ def whole_graph():
 
 def answers(graph):
     draw = gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0), method="lanczos", tolerance=1e-6)
-    many, few = (np.where(np.arange(900) % step, np.nan, draw) for step in (2, 10))
+    many, few = (np.where(np.arange(900) % step, np.nan, draw) for step in (2, 20))
     fits = [gmrf.learning.fit_correlation(graph, y, "stochastic") for y in (many, few)]
     return {
         "draw": draw,

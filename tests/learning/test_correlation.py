@@ -6,6 +6,7 @@ from scipy.optimize import approx_fprime, minimize
 
 from gmrf import Graph
 from gmrf.learning import fit_correlation
+from gmrf.learning.profile import MAX_MONTE_CARLO_ERROR
 from tests import dense
 
 GRAPHS = {"grid": dense.grid(24), "random": dense.random_weights(576, 0.008, seed=0)}
@@ -22,7 +23,7 @@ def planted(name, alpha, share, seed=0):
     return np.where(rng.random(len(values)) < share, draw, np.nan)
 
 
-@pytest.mark.parametrize("share", [0.04, 0.1, 0.3, 1])
+@pytest.mark.parametrize("share", [0.08, 0.3, 1])
 @pytest.mark.parametrize("alpha", [-0.9, 0, 0.5, 0.99])
 @pytest.mark.parametrize("name", GRAPHS)
 def test_stochastic_fit_is_close_to_the_exact_maximum(name, alpha, share):
@@ -32,6 +33,21 @@ def test_stochastic_fit_is_close_to_the_exact_maximum(name, alpha, share):
     assert exact.log_likelihood - 0.5 < reached < exact.log_likelihood + 1e-6
     assert abs(fit.log_likelihood - reached) < 4 * fit.log_likelihood_monte_carlo_error + 0.25
     assert fit.alpha_monte_carlo_error < 0.3 * fit.alpha_se
+
+
+@pytest.mark.parametrize("alpha", [-0.9, 0.99])
+def test_few_labels_are_probed_at_random_once_they_are_too_many_to_probe_in_turn(alpha):
+    W, rng = dense.path(1800), np.random.default_rng(0)
+    graph = Graph.from_adjacency(W)
+    draw = np.linalg.solve(
+        np.linalg.cholesky(np.eye(1800) - alpha * dense.normalized(W)).T, rng.normal(size=1800)
+    )
+    residuals = np.where(rng.random(1800) < 0.1, draw, np.nan)
+    exact, fit = (fit_correlation(graph, residuals, method) for method in ("exact", "stochastic"))
+    assert fit.num_probes > 0
+    assert exact.log_likelihood - exact.profile(fit.alpha) < 0.1
+    fall_at_ends = exact.log_likelihood - exact.profile(fit.alpha_interval)
+    np.testing.assert_allclose(fall_at_ends, 1.92, atol=2 * MAX_MONTE_CARLO_ERROR)
 
 
 @pytest.mark.parametrize("W", [dense.grid(8), dense.path(1300)], ids=["by eigenvalues", "by factors"])

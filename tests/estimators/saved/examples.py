@@ -19,6 +19,7 @@ ESTIMATORS = {
     "C&S": gmrf.CorrectAndSmooth(),
     "binary": gmrf.BinaryClassifier(),
     "regressor": gmrf.GraphRegressor(),
+    "classifier": gmrf.GraphClassifier(),
 }
 
 

@@ -1,0 +1,235 @@
+import json
+import signal
+import subprocess
+import sys
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.io import mmwrite
+from sklearn.metrics import r2_score
+
+import gmrf
+from gmrf.cli import main
+from tests import dense
+
+IDS = ["01003", "NA", "1e5", str(2**63 + 1), "São Paulo", "=1+1", "<b>", *(f"n{row}" for row in range(57))]
+W, rng = dense.grid(8), np.random.default_rng(0)
+EDGES = pd.DataFrame(np.array(IDS)[np.argwhere(np.triu(W))], columns=["source", "target"])
+SIZE, HIDDEN = rng.normal(size=64).round(3), np.arange(64) % 3 == 0
+TRUTH = (2 * SIZE + np.sin(np.arange(64) // 8 / 2) + 0.1 * rng.normal(size=64)).round(3)
+NODES = pd.DataFrame({"size": SIZE, "y": np.where(HIDDEN, np.nan, TRUTH)}, pd.Index(IDS, name="node"))
+PREDICT = "predict edges.csv nodes.csv --target y"
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line among edges.csv and nodes.csv, and returns stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    EDGES.to_csv("edges.csv", index=False)
+    NODES.to_csv("nodes.csv")
+
+    def run(line, status=0):
+        actual, (out, err) = main(line.split()), capsys.readouterr()
+        assert actual == status, err
+        return out, err
+
+    return run
+
+
+def rows(text):
+    return pd.read_csv(StringIO(text), dtype={"node": str}, keep_default_na=False, index_col="node")
+
+
+def test_it_fills_in_the_column_and_keeps_the_ids(run):
+    out, err = run(PREDICT)
+    table = rows(out)
+    assert list(table) == ["prediction", "std", "lower", "upper", "observed"]
+    assert list(table.index) == [f"'{id}" if id == "=1+1" else id for id in IDS]
+    np.testing.assert_array_equal(table.observed, ~HIDDEN)
+    np.testing.assert_array_equal(table.prediction[~HIDDEN], TRUTH[~HIDDEN])
+    assert r2_score(TRUTH[HIDDEN], table.prediction[HIDDEN]) > 0.97
+    assert ((table.lower < table.prediction) & (table.prediction < table.upper))[HIDDEN].all()
+    assert all(word in err for word in ("regression", "alpha", "beta", "size", "held-out"))
+
+
+def test_quiet_json_output_and_plot(run):
+    assert run(f"{PREDICT} --quiet --output out.parquet --plot out.png") == ("", "")
+    document = json.loads(run(f"{PREDICT} --json")[0])
+    assert (document["task"], document["labels"]) == ("regression", 42)
+    written = gmrf.read_nodes("out.parquet")
+    assert {row["node"]: row["prediction"] for row in document["rows"]} == written.prediction.to_dict()
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_form_of_the_files_gives_the_same_predictions(run):
+    expected = rows(run(PREDICT)[0]).prediction
+    both_ways = pd.concat([EDGES, EDGES.set_axis(["target", "source"], axis=1), EDGES[:3]])
+    pd.concat([both_ways, pd.DataFrame({"source": ["n1"], "target": ["n1"]})]).assign(year=2016).to_csv(
+        "messy.csv", index=False
+    )
+    EDGES.assign(w=7).to_csv("weighted.tsv.gz", sep="\t", index=False)
+    EDGES.to_parquet("edges.parquet")
+    sparse.save_npz("edges.npz", sparse.csr_array(W))
+    mmwrite("edges.mtx", sparse.coo_array(W))
+    NODES[::-1].to_csv("german.csv", sep=";", decimal=",", encoding="cp1252")
+    gmrf.write_table(NODES, "nodes.xlsx")
+    for files in [
+        "messy.csv nodes.csv",
+        "weighted.tsv.gz nodes.csv --weight w",
+        "edges.parquet nodes.xlsx",
+        "edges.npz nodes.csv",
+        "edges.mtx nodes.csv",
+        "edges.csv german.csv --encoding cp1252 --edge-encoding utf-8",
+    ]:
+        out, err = run(f"predict {files} --target Y")
+        np.testing.assert_allclose(rows(out).prediction[expected.index], expected, atol=1e-4)
+        assert ("self-loop" in err) == files.startswith("messy")
+
+
+def test_gaps_text_and_a_node_without_edges_are_handled_and_reported(run):
+    island = pd.DataFrame({"size": [1.0]}, ["island"])
+    table = pd.concat([NODES, island]).assign(soil=["clay", "sand", "NA", "clay", ""] * 13)
+    table.rename_axis("node").to_csv("nodes.csv")
+    out, err = run(PREDICT)
+    assert rows(out).prediction["island"] == pytest.approx(2.6, abs=1)
+    assert "One-hot encoded soil" in err
+    assert "Imputed 26" in err
+
+
+@pytest.mark.parametrize(
+    ("names", "option"), [(["-1", "01"], "--task classification"), (["low", "\x1b[2J"], "")]
+)
+def test_classes(run, names, option):
+    truth = np.array(names)[(TRUTH > 0.5) * 1]
+    NODES.assign(y=np.where(HIDDEN, "", truth)).to_csv("nodes.csv")
+    summary = run(f"{PREDICT} {option} -o out.csv")[0]
+    table = gmrf.read_nodes("out.csv", text=["prediction"])
+    assert list(table) == ["prediction", "probability", "observed"]
+    assert (table.prediction == truth)[HIDDEN].mean() > 0.85
+    assert "classification" in summary
+
+
+def test_integer_codes_are_never_taken_as_classes_unasked(run):
+    NODES.assign(y=(NODES.y > 0).astype(float).mask(HIDDEN)).to_csv("nodes.csv")
+    out, err = run(PREDICT)
+    assert "std" in rows(out)
+    assert "--task classification" in err
+
+
+def test_sparse_features_come_from_a_file(run):
+    sparse.save_npz("features.npz", sparse.csr_array(np.c_[SIZE, np.eye(64, 20)]))
+    assert (
+        r2_score(TRUTH[HIDDEN], rows(run(f"{PREDICT} --features features.npz")[0]).prediction[HIDDEN]) > 0.9
+    )
+
+
+def test_a_saved_model_predicts_the_same_in_a_new_process_and_on_new_data(run):
+    expected = run(f"{PREDICT} --save y.gmrf")[0]
+    line = [
+        sys.executable,
+        "-m",
+        "gmrf",
+        "predict",
+        *map(Path.cwd().joinpath, ["edges.csv", "nodes.csv"]),
+        "--model",
+    ]
+    again = subprocess.run(
+        [*line, Path.cwd() / "y.gmrf"], capture_output=True, encoding="utf-8", check=True, cwd=ROOT
+    )
+    assert again.stdout == expected
+    (NODES[["size"]] / 2).to_csv("new.csv")
+    table = rows(run("predict edges.csv new.csv --model y.gmrf")[0])
+    assert not table.observed.any()
+    assert np.polyfit(SIZE / 2, table.prediction, 1)[0] == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("line", "change", "message"),
+    [
+        ("predict edges.csv nodes.csv", None, "--target"),
+        ("predict edges.csv nodes.csv --target sise", None, "Did you mean 'size'"),
+        ("predict edges.csv absent.csv --target y", None, "absent.csv"),
+        ("predict edges.csv nodes.csv --model nodes.csv", None, "not a saved gmrf model"),
+        (f"{PREDICT} --output ./nodes.csv", None, "is an input"),
+        (f"{PREDICT} --output a.csv --save a.csv", None, "two outputs"),
+        (f"{PREDICT} --output nowhere/a.csv", None, "no folder"),
+        (f"{PREDICT} --plot a.doc", None, ".png"),
+        (f"{PREDICT} --features size,y", None, "cannot also be a feature"),
+        (PREDICT, ("01003,", "1003,"), "1003"),
+        (PREDICT, ("n3,", "n4,"), "more than once"),
+        (PREDICT, (f"n3,{SIZE[10]}", "n3,oops"), "line 12: 'oops'"),
+        (PREDICT, (f"n3,{SIZE[10]}", "n3,inf"), "line 12"),
+        (PREDICT, ("n3,", "n3,1,"), "line 12"),
+    ],
+)
+def test_bad_input_gives_one_line_and_changes_nothing(run, line, change, message):
+    nodes = Path("nodes.csv")
+    nodes.write_text(text := nodes.read_text("utf-8").replace(*change or ("", "")), "utf-8")
+    out, err = run(line, status=1)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert nodes.read_text("utf-8") == text
+    assert {path.name for path in Path().iterdir()} <= {"edges.csv", "nodes.csv", "cache"}
+
+
+def test_a_terminal_is_shown_control_characters_as_text(run):
+    NODES.rename(columns={"size": "\x1b[2J[red]"}).to_csv("nodes.csv")
+    assert r"\x1b[2J[red]" in run(f"{PREDICT} -o out.csv")[0]
+
+
+def test_a_mistyped_option_is_one_line_too(run):
+    assert run(f"{PREDICT} --outptu a.csv", status=2)[1].count("\n") == 1
+
+
+def test_compare(run):
+    out = run(
+        "compare edges.csv nodes.csv --target y --methods lp,LGC/RP --splits 2 -o out.csv --plot out.svg"
+    )[0]
+    scores = pd.read_csv("out.csv", index_col="method")
+    assert list(scores) == ["mean", "std", "alpha", "depth", "seconds"]
+    assert scores["mean"]["LGC/RP"] > 0.8 > scores["mean"]["LP"]
+    assert "R²" in out
+    assert Path("out.svg").exists()
+    NODES.assign(y=np.where(TRUTH > 0.5, "high", "low")).to_csv("nodes.csv")
+    document = json.loads(run("compare edges.csv nodes.csv --target y --methods LR,C&S --splits 2 --json")[0])
+    assert document["score"] == "accuracy"
+    assert min(row["mean"] for row in document["scores"]) > 0.7
+
+
+def test_demo_comes_close_to_the_true_model(run):
+    document = json.loads(run("demo --json")[0])
+    assert document["R² on hidden nodes"] > document["R² of the true model"] - 0.05
+
+
+def test_help_imports_nothing_slow():
+    slow = "{'jax', 'numba', 'numpy', 'pandas', 'sklearn'}"
+    code = f"import sys, gmrf.cli; gmrf.cli.main(['predict', '--help']); assert not {slow} & set(sys.modules)"
+    assert "Examples:" in subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
+
+
+def test_ctrl_c_ends_work_without_waiting_for_python():
+    code = "from gmrf.cli.console import Display\nwith Display().working(''): print(flush=True); sum(range(10**12))"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, cwd=ROOT) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=60) == -signal.SIGINT
+        finally:
+            process.kill()
+
+
+def test_the_counties(run, data_folder):
+    folder = data_folder / "us_counties_2016"
+    table = pd.read_csv(folder / "nodes.csv", dtype={"node": str}, index_col="node")
+    hidden = np.random.default_rng(0).random(len(table)) < 0.7
+    table.assign(election=table.election.mask(hidden)).to_csv("nodes.csv")
+    filled = rows(run(f"predict {folder}/edges.csv nodes.csv --target election")[0])
+    assert list(filled.index) == list(table.index)
+    assert filled.index[0].startswith("0")
+    assert r2_score(table.election[hidden], filled.prediction[hidden]) >= 0.68
