@@ -1,3 +1,4 @@
+from . import distributions as distributions
 from . import inference as inference
 from . import learning as learning
 from . import networks as networks

@@ -1,0 +1,119 @@
+"""The intrinsic CAR, scaled as the BYM2 model needs (Riebler, Sørbye, Simpson and Rue, 2016)."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import validate_sample
+from scipy.sparse import csr_array, diags_array
+
+from gmrf.distributions.car import as_graph
+from gmrf.distributions.fields import LOG_TWO_PI, agreement, floats
+from gmrf.distributions.zero_sums import Components, ZeroSums
+from gmrf.graph import Graph
+from gmrf.linalg.cholesky import Cholesky, factor_seconds
+
+MAX_SECONDS = 120
+
+
+class _Scaling:
+    """What one factor of the Laplacian D − W, without its anchors, says about the field.
+
+    Attributes:
+        variances: (nodes,) the geometric mean, over each node's component, of the unscaled field's variances.
+        log_det: the log of the product of the scaled precision's eigenvalues that are not zero.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        if factor_seconds(graph.adjacency) > MAX_SECONDS:
+            raise ValueError(
+                "IntrinsicCAR needs a sparse factor, and this graph is too unlike a map. Use CAR."
+            )
+        self.components = Components(graph)
+        labels, sizes, is_free = self.components.labels, self.components.sizes, self.components.is_free
+        laplacian = csr_array(diags_array(graph.degrees + (sizes == 1)) - graph.adjacency)
+        self._factor, free = Cholesky(laplacian[is_free][:, is_free]), np.arange(is_free.sum())
+
+        def means(values: np.ndarray) -> np.ndarray:
+            return np.bincount(labels, values)[labels] / sizes
+
+        # The field is the one that is 0 at the anchors, less its mean over each component.
+        own, with_mean = np.zeros((2, graph.num_nodes))
+        own[is_free] = self._factor.inverse_entries(free, free)
+        with_mean[is_free] = self._factor.solve(((sizes > 1) / sizes)[is_free])
+        self.variances = np.exp(means(np.log(own - 2 * with_mean + means(with_mean))))
+        self.log_det = float(self._factor.log_det + np.log(np.where(is_free, self.variances, sizes)).sum())
+
+    def anchored_draws(self, noise: Any) -> np.ndarray:
+        """(..., nodes) unscaled draws that are 0 at the anchors, from (..., free nodes) standard normal noise."""
+        noise, is_free = np.asarray(noise), self.components.is_free
+        draws = np.zeros((*noise.shape[:-1], len(is_free)), noise.dtype)
+        draws[..., is_free] = self._factor.correlate(noise.reshape(-1, noise.shape[-1]).T).T.reshape(
+            noise.shape
+        )
+        return draws
+
+
+_scalings: WeakKeyDictionary[Graph, _Scaling] = WeakKeyDictionary()
+
+
+class IntrinsicCAR(Distribution):
+    """(nodes,) values that sum to zero in each component, with precision proportional to D − W.
+
+    Each component is scaled so that the geometric mean of its variances is `scale`², and an island is an
+    independent 𝒩(0, `scale`²) (Freni-Sterrantino, Ventrucci and Rue, 2018). The sums are exactly zero, and
+    `log_prob` is the normalised density on that subspace.
+
+    Args:
+        graph: a `Graph`, or a matrix as for `CAR`.
+    """
+
+    arg_constraints = {"scale": constraints.positive}  # noqa: RUF012
+    reparametrized_params = ["scale"]  # noqa: RUF012
+    pytree_aux_fields = ("graph", "_scaling")
+
+    def __init__(self, graph: Any, scale: Any = 1.0, *, validate_args: bool | None = None) -> None:
+        self.graph, self.scale = as_graph(graph), floats(scale)
+        if self.graph not in _scalings:
+            _scalings[self.graph] = _Scaling(self.graph)
+        self._scaling = _scalings[self.graph]
+        super().__init__(self.scale.shape, (self.graph.num_nodes,), validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=1)
+    def support(self) -> ZeroSums:
+        return ZeroSums(self._scaling.components)
+
+    @property
+    def mean(self) -> jax.Array:
+        return jnp.zeros(self.shape())
+
+    @property
+    def scaling_factors(self) -> np.ndarray:
+        """(nodes,) BYM2's scaling factor of each node's component: the precision is this × (D − W) / scale²."""
+        return self._scaling.variances
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        components, shape = self._scaling.components, self.shape(sample_shape)
+        # A callback runs on another thread, where an `enable_x64` context would not let float64 through.
+        noise = jax.random.normal(key, (*shape[:-1], components.is_free.sum()), jnp.float32)
+        result = jax.ShapeDtypeStruct(shape, noise.dtype)
+        draws = floats(
+            jax.pure_callback(self._scaling.anchored_draws, result, noise, vmap_method="expand_dims")
+        )
+        draws -= components.totals(draws) / components.sizes
+        return self.scale[..., None] * draws * floats(self.scaling_factors**-0.5)
+
+    @validate_sample
+    def log_prob(self, value: Any) -> jax.Array:
+        components = self._scaling.components
+        fields = floats(value) * floats(
+            np.sqrt(self.scaling_factors * (self.graph.degrees + (components.sizes == 1)))
+        )
+        energy = jnp.sum(fields**2, axis=-1) - agreement(self.graph, fields)[..., 0]
+        normaliser = self._scaling.log_det - int(components.is_free.sum()) * (
+            LOG_TWO_PI + 2 * jnp.log(self.scale)
+        )
+        return (normaliser - energy / self.scale**2) / 2
