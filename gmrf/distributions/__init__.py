@@ -1,4 +1,7 @@
-"""NumPyro distributions on graphs. They follow JAX's precision, and never form a dense nodes × nodes matrix."""
+"""NumPyro distributions on graphs. They follow JAX's precision, and keep no dense nodes × nodes matrix.
+
+Their methods are jitted, because NumPyro first runs a model eagerly and would compile each operation apart.
+"""
 
 from gmrf.distributions.attributes import AttributeNormal
 from gmrf.distributions.car import CAR

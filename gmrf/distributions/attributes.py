@@ -68,6 +68,7 @@ class AttributeNormal(Distribution):
         R = solve_triangular(root, jnp.broadcast_to(jnp.eye(self.h.shape[-1]), root.shape), lower=True)
         return R, jnp.matmul(R * self.h[..., None, :], R.mT, precision="highest")
 
+    @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         R, smoothness = self._whitened()
         omega, rotation = jnp.linalg.eigh(smoothness)
@@ -77,6 +78,7 @@ class AttributeNormal(Distribution):
         return self.loc + jnp.einsum("...kn,...ak,...ab->...nb", fields, rotation, R, precision="highest")
 
     @validate_sample
+    @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         A, connected, (size, q) = floats(value) - self.loc, self.graph.degrees > 0, self.event_shape
         roughness = jnp.sum(A**2 * connected[:, None], axis=-2) - agreement(self.graph, A.mT)[..., 0]

@@ -62,6 +62,7 @@ class CAR(Distribution):
         weights, degrees = self.graph.adjacency.data, self.graph.degrees
         return np.sqrt(np.where(degrees > 0, degrees, weights.mean() if weights.size else 1))
 
+    @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         fields = draw(self.graph, self.correlation[..., None], key, sample_shape + self.batch_shape)
         return (
@@ -69,6 +70,7 @@ class CAR(Distribution):
         )
 
     @validate_sample
+    @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         roots = self._root_degrees
         fields, alphas = (floats(value) - self.loc) * floats(roots), self.correlation[..., None]

@@ -95,6 +95,7 @@ class IntrinsicCAR(Distribution):
         """(nodes,) BYM2's scaling factor of each node's component: the precision is this × (D − W) / scale²."""
         return self._scaling.variances
 
+    @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         components, shape = self._scaling.components, self.shape(sample_shape)
         # A callback runs on another thread, where an `enable_x64` context would not let float64 through.
@@ -107,6 +108,7 @@ class IntrinsicCAR(Distribution):
         return self.scale[..., None] * draws * floats(self.scaling_factors**-0.5)
 
     @validate_sample
+    @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         components = self._scaling.components
         fields = floats(value) * floats(

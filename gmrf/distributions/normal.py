@@ -59,11 +59,13 @@ class GraphNormal(Distribution):
     def mean(self) -> jax.Array:
         return jnp.broadcast_to(self.loc, self.shape())
 
+    @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         fields = draw(self.graph, self._alphas, key, sample_shape + self.batch_shape)
         return self.loc + fields / jnp.sqrt(self.beta)[..., None]
 
     @validate_sample
+    @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         return field_log_prob(self.graph, self._alphas, self.beta, floats(value) - self.loc, self.method)
 

@@ -27,11 +27,13 @@ class Components:
         self.is_free[np.unique(self.labels, return_index=True)[1]] = False
         self.is_free |= self.sizes == 1
 
+    @jax.jit(static_argnums=0)
     def totals(self, values: Any) -> jax.Array:
         """At each node, the sum of (..., nodes) values over its component; 0 at an island."""
         sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), self.labels, self.count)
         return jnp.moveaxis(sums[self.labels], 0, -1) * (self.sizes > 1)
 
+    @jax.jit(static_argnums=0)
     def reflect(self, values: Any) -> jax.Array:
         """The Householder reflection that swaps each anchor's axis with its component's constant vector."""
         normal = self.sizes**-0.5 + ~self.is_free
