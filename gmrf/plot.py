@@ -76,7 +76,8 @@ def draws(
     axes = panels(len(levels)) if axes is None else axes
     for level, ax in zip(levels, axes, strict=True):
         y = generate(graph, 0, level, seed=seed).y
-        values(graph, y, positions, ax, title=f"homophily {level:g}", colorbar=False)
+        low, high = np.quantile(y, [0.03, 0.97])  # or a few extremes would wash out the pattern
+        values(graph, y, positions, ax, title=f"homophily {level:g}", vmin=low, vmax=high, colorbar=False)
     return axes
 
 
@@ -185,7 +186,7 @@ def _draw(ax: Axes, graph: Graph, colours: np.ndarray, positions: Any, style: di
             LineCollection(list(points[graph.edges()]), colors="#cccccc", linewidths=0.3, zorder=0)
         )
     ax.set_aspect("equal")
-    size = np.clip(15_000 / graph.num_nodes, 0.5, 80)
+    size = np.clip(30_000 / graph.num_nodes, 0.5, 100)
     return ax.scatter(
         *points.T, s=size, c=colours, linewidths=0, plotnonfinite=True, rasterized=True, **style
     )

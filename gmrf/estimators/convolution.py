@@ -8,7 +8,7 @@ import pandas as pd
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import dense
-from gmrf.estimators.least_squares import least_squares
+from gmrf.estimators.least_squares import held_out_error, least_squares
 from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import POSITIVE_GRID, best, make_folds, smoothed_rows
 from gmrf.graph import Graph
@@ -49,11 +49,7 @@ class LinearGraphConvolution(GraphEstimator):
         designs = smoothed_rows(data.graph, dense(data.features), self.grid, data.observed)
         if self.alpha == "likelihood":
             return float(self.grid[np.argmax(_log_likelihoods(data, designs, self.grid))])
-        errors = [
-            sum(np.sum((least_squares(X[~fold], y[~fold])(X[fold]) - y[fold]) ** 2) for fold in folds.T)
-            / len(y)
-            for X in designs
-        ]
+        errors = [held_out_error(X, y, folds) for X in designs]
         self.cv_errors_ = pd.Series(errors, pd.Index(self.grid, name="alpha"), name="mean squared error")
         return best(self.cv_errors_)
 

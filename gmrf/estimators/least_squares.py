@@ -1,7 +1,7 @@
 """Linear regression with an intercept and standard errors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,15 +24,32 @@ def least_squares(X: np.ndarray, y: np.ndarray, precision: Callable | None = Non
 
     Where the labels do not determine the coefficients, the smallest ones that fit are taken.
     """
-    columns = np.column_stack([np.ones(len(y)), X, y - y.mean()])
-    gram = columns.T @ (columns if precision is None else precision(columns))
+    columns = _columns(X, y)
+    fit = _from_gram(columns.T @ (columns if precision is None else precision(columns)), len(y))
+    return replace(fit, intercept=fit.intercept + float(y.mean()))
+
+
+def held_out_error(X: np.ndarray, y: np.ndarray, folds: np.ndarray) -> float:
+    """The mean squared error of ordinary least squares when each of the (rows, folds) masks is left out."""
+    columns = _columns(X, y)
+    grams = np.array([(part := columns[fold]).T @ part for fold in folds.T])
+    fits = (_from_gram(grams.sum(axis=0) - gram, len(y)) for gram in grams)
+    contrasts = np.array([np.r_[fit.intercept, fit.coefficients, -1] for fit in fits])
+    return float(np.mean((columns @ contrasts.T)[folds] ** 2))
+
+
+def _columns(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(y)), X, y - y.mean()])
+
+
+def _from_gram(gram: np.ndarray, count: int) -> LinearFit:
     means = gram[0, 1:] / gram[0, 0]
     centred = gram[1:, 1:] - np.outer(gram[0, 1:], means)
     values, vectors = np.linalg.eigh(centred[:-1, :-1])
     kept = values > 1e-9 * gram.diagonal()[:-1].max()
     root = vectors[:, kept] / np.sqrt(values[kept])
     coefficients = root @ (root.T @ centred[:-1, -1])
-    freedom = len(y) - 1 - kept.sum()
+    freedom = count - 1 - kept.sum()
     squares = float(max(centred[-1, -1] - coefficients @ centred[:-1, -1], 1e-16 * centred[-1, -1]))
     errors = np.sqrt((squares / freedom if freedom > 0 else np.nan) * (root**2).sum(axis=1))
-    return LinearFit(float(y.mean() + means[-1] - means[:-1] @ coefficients), coefficients, errors, squares)
+    return LinearFit(float(means[-1] - means[:-1] @ coefficients), coefficients, errors, squares)

@@ -62,7 +62,9 @@ def smoothed_rows(graph: Graph, X: np.ndarray, grid: Any, nodes: np.ndarray) -> 
     )
     rows = adjacency.slots[nodes]
     solved = [shifted_solutions(adjacency.matrix, adjacency.enter(turn), alphas, rows) for turn in turns]
-    return np.concatenate(solved, axis=2) * (1 - np.outer(alphas, adjacency.scale[nodes] > 0))[..., None]
+    return (np.concatenate(solved, axis=2) if len(solved) > 1 else solved[0]) * (
+        1 - np.outer(alphas, adjacency.scale[nodes] > 0)
+    )[..., None]
 
 
 def best(errors: pd.Series) -> float:

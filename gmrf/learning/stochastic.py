@@ -5,7 +5,6 @@ Krylov spaces do not change under a shift, so one pass over the graph serves the
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +14,7 @@ from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.learning.terms import Terms, log_one_minus, schur_quadratic
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.curve import ALPHAS, integrate
-from gmrf.linalg.lanczos import Lanczos
+from gmrf.linalg.lanczos import Lanczos, resolvent
 from gmrf.linalg.operators import Masked
 from gmrf.linalg.padding import SMALL, bucket
 from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
@@ -71,7 +70,7 @@ class StochasticTerms:
         if not self._known.shape[1]:
             return Terms(log_det, np.empty((0, len(ALPHAS))))
         nodes, weights = self._residual_run.quadrature(depth)
-        inner = np.einsum("ck,cka->ca", weights, _resolvent(nodes))
+        inner = np.einsum("ck,cka->ca", weights, resolvent(nodes, ALPHAS))
         return Terms(log_det, schur_quadratic(self._known, np.asarray(self._neighbours), inner))
 
 
@@ -79,10 +78,6 @@ class StochasticTerms:
 def _neighbours_and_pull(S: SparseMatrix, hidden: Block, known: jax.Array) -> tuple[jax.Array, jax.Array]:
     neighbours = S @ known
     return neighbours, hidden.restrict(neighbours)
-
-
-def _resolvent(nodes: np.ndarray) -> np.ndarray:
-    return 1 / (1 - nodes.clip(-1, 1)[..., None] * ALPHAS)
 
 
 class _GraphProbes:
@@ -125,19 +120,24 @@ class _LabelProbes:
         whole = Lanczos(S, probes, self._observer)
         hidden = Lanczos(Masked(S, self._hidden), neighbours * self._hidden, self._observer)
         adjacent = neighbours[self._slots]
-        self._batches.append(cache(partial(self._slopes, signs, adjacent, whole, hidden)))
+        self._batches.append(cache(partial(_slopes, signs, adjacent, whole, hidden)))
 
     def estimates(self, depth: int) -> np.ndarray:
         return integrate(np.vstack([slopes(depth) for slopes in self._batches]))
 
-    @staticmethod
-    def _slopes(z: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lanczos, depth: int) -> Any:
-        """(probes, alphas) values of (Q⁻¹z) · (Q′z); each side is a mix of the vectors that a run observed."""
-        left, left_mix = _expansion(z, whole, depth, lambda resolvent: ALPHAS * resolvent)
-        right, right_mix = _expansion(
-            adjacent, hidden, depth, lambda resolvent: ALPHAS * resolvent * (1 + resolvent)
-        )
-        return -np.sum(left_mix * ((left @ right.mT) @ right_mix), axis=1)
+
+def _slopes(
+    signs: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lanczos, depth: int
+) -> np.ndarray:
+    """(probes, alphas) values of (Q⁻¹z) · (Q′z), from the probes z, S_LL z and the two runs."""
+    inverse = whole.observe(lambda nodes: ALPHAS * resolvent(nodes, ALPHAS), depth)
+    change = hidden.observe(lambda nodes: ALPHAS * (R := resolvent(nodes, ALPHAS)) * (1 + R), depth)
+    return -np.array(
+        [
+            np.einsum("al,al->a", z + left[:, : len(z)], pull + right[:, : len(z)], dtype=np.float64)
+            for z, pull, left, right in zip(signs.T, adjacent.T, inverse, change, strict=True)
+        ]
+    )
 
 
 def _rows_of(nodes: np.ndarray, adjacency: NormalizedAdjacency) -> SparseMatrix:
@@ -145,11 +145,3 @@ def _rows_of(nodes: np.ndarray, adjacency: NormalizedAdjacency) -> SparseMatrix:
     rows = adjacency.to_scipy(nodes)
     moved = csr_array((rows.data, adjacency.slots[rows.indices], rows.indptr), (len(nodes), adjacency.size))
     return sparse_matrix(moved, (bucket(len(nodes)), adjacency.size), symmetric=True)
-
-
-def _expansion(first: np.ndarray, run: Lanczos, depth: int, function: Callable) -> tuple[Any, Any]:
-    """`first` + S_L· f(A) start, as (probes, vectors, labels) and (probes, vectors, alphas) mixes of them."""
-    nodes, eigenvectors = run.eigenpairs(depth)
-    mix = eigenvectors @ (function(_resolvent(nodes)) * (run.norms[:, None] * eigenvectors[:, 0])[..., None])
-    vectors = np.concatenate([first[None], run.observations(depth)[:, : len(first)]], dtype=np.float32)
-    return np.ascontiguousarray(vectors.transpose(2, 0, 1)), np.insert(mix, 0, 1, axis=1)

@@ -75,7 +75,7 @@ def _log_form(block: Masked, probes: jax.Array) -> jax.Array:
 
     def step(state: Any, _: None) -> Any:
         state, diagonal = lanczos_step(block, state)
-        return state, (diagonal, state.coupling)
+        return state, (diagonal, state.norm)
 
     def quadrature(diagonal: jax.Array, coupling: jax.Array) -> jax.Array:
         nodes, vectors = jnp.linalg.eigh(
@@ -83,8 +83,8 @@ def _log_form(block: Masked, probes: jax.Array) -> jax.Array:
         )
         return vectors[0] ** 2 @ jnp.log(jnp.where(nodes > 0, nodes, 1))  # an exhausted run leaves zeros
 
-    start, norms = lanczos_start(probes)
-    return norms**2 @ jax.vmap(quadrature, in_axes=1)(*jax.lax.scan(step, start, length=DEPTH)[1])
+    start = lanczos_start(probes)
+    return start.norm**2 @ jax.vmap(quadrature, in_axes=1)(*jax.lax.scan(step, start, length=DEPTH)[1])
 
 
 @_log_form.defjvp

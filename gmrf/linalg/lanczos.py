@@ -4,6 +4,7 @@ There is no reorthogonalisation: functions of a matrix converge without it (Drus
 Knizhnerman, 1998), and the memory stays at three vectors a column.
 """
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,29 +22,35 @@ DEPTHS = (4, 8, 16, 24, 32, 40, 56, 72, 96, 128, 168, 224, 296, 392, 520, 696, 9
 
 
 class LanczosState(NamedTuple):
-    """The last two basis vectors, each (rows, columns), and the entry of T that joins them."""
+    """The last two basis vectors, each (rows, columns), and their norms. Normalising them would cost a pass."""
 
     previous: jax.Array
     vector: jax.Array
-    coupling: jax.Array
+    previous_norm: jax.Array
+    norm: jax.Array  # after a step, this is T's entry below the diagonal
 
 
 @jax.jit
-def lanczos_start(start: jax.Array) -> tuple[LanczosState, jax.Array]:
-    """The first state, and the (columns,) norms of `start`."""
-    norms = jnp.sqrt(column_dots(start, start))
-    return LanczosState(jnp.zeros_like(start), start * _inverse(norms), jnp.zeros_like(norms)), norms
+def lanczos_start(start: jax.Array) -> LanczosState:
+    norm = jnp.sqrt(column_dots(start, start))
+    return LanczosState(jnp.zeros_like(start), start, jnp.zeros_like(norm), norm)
 
 
 def lanczos_step(operator: Operator, state: LanczosState) -> tuple[LanczosState, jax.Array]:
     """The next state, and T's diagonal entry. A column whose Krylov space is exhausted goes on as zeros."""
-    image = operator @ state.vector - state.coupling * state.previous
-    diagonal = column_dots(image, state.vector)
-    image -= diagonal * state.vector
-    coupling = jnp.sqrt(column_dots(image, image))
-    rounding = 20 * jnp.finfo(image.dtype).eps * (jnp.abs(diagonal) + state.coupling)
-    coupling = jnp.where(coupling > rounding, coupling, 0)
-    return LanczosState(state.vector, image * _inverse(coupling), coupling), diagonal
+    image, scale = operator @ state.vector, _inverse(state.norm)
+    diagonal = column_dots(image, state.vector) * scale**2
+    following = (
+        scale * (image - diagonal * state.vector)
+        - state.norm * _inverse(state.previous_norm) * state.previous
+    )
+    norm = jnp.sqrt(column_dots(following, following))
+    rounding = (
+        20
+        * jnp.finfo(image.dtype).eps
+        * (jnp.abs(diagonal) + jnp.where(state.previous_norm > 0, state.norm, 0))
+    )
+    return LanczosState(state.vector, following, state.norm, jnp.where(norm > rounding, norm, 0)), diagonal
 
 
 def _inverse(norms: jax.Array) -> jax.Array:
@@ -54,11 +61,8 @@ def _inverse(norms: jax.Array) -> jax.Array:
 def _advance(operator: Operator, observer: Operator | None, state: LanczosState) -> Any:
     def step(state: LanczosState, _: None) -> Any:
         following, diagonal = lanczos_step(operator, state)
-        return following, (
-            diagonal,
-            following.coupling,
-            None if observer is None else observer @ state.vector,
-        )
+        seen = None if observer is None else ((observer @ state.vector) * _inverse(state.norm)).T
+        return following, (diagonal, following.norm, seen)
 
     # Two steps to a turn put each vector back in its own buffer, which spares XLA a copy.
     return jax.lax.scan(step, state, length=STEPS_PER_CALL, unroll=2)
@@ -72,10 +76,10 @@ class Lanczos:
 
     def __init__(self, operator: Operator, start: Any, observer: Operator | None = None) -> None:
         self._operator, self._observer = operator, observer
-        self._state, norms = lanczos_start(start)
+        self._state = lanczos_start(start)
         self._records: list[Any] = []
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self.norms = np.asarray(norms, np.float64)
+        self.norms = np.array(self._state.norm, np.float64)
 
     def _stacked(self, field: int, depth: int) -> np.ndarray:
         while len(self._records) * STEPS_PER_CALL < depth:
@@ -108,6 +112,17 @@ class Lanczos:
             residual, before = residual * alphas * coupling / pivot, coupling
         return np.abs(residual)
 
-    def observations(self, depth: int) -> np.ndarray:
-        """`observer` @ V, as (depth, observed rows, columns)."""
-        return self._stacked(2, depth)
+    def observe(self, function: Callable[[np.ndarray], np.ndarray], depth: int) -> Iterator[np.ndarray]:
+        """For each column z, `observer` @ f(A) z as (functions, observed rows).
+
+        `function` maps (points,) to (points, functions).
+        """
+        for column, (nodes, vectors) in enumerate(zip(*self.eigenpairs(depth), strict=True)):
+            mix = vectors @ (self.norms[column] * vectors[0, :, None] * function(nodes))
+            basis = np.concatenate([np.asarray(seen)[:, column] for *_, seen in self._records])[:depth]
+            yield mix.T.astype(basis.dtype) @ basis
+
+
+def resolvent(eigenvalues: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """1 / (1 − αλ), with α along a new last axis, for eigenvalues that only rounding takes out of [−1, 1]."""
+    return 1 / (1 - eigenvalues.clip(-1, 1)[..., None] * alphas)

@@ -1,12 +1,13 @@
 """(I − αA)⁻¹B for a whole grid of α from one Lanczos pass, since Krylov spaces do not change under a shift."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from gmrf.linalg.lanczos import DEPTHS, Lanczos
+from gmrf.linalg.lanczos import DEPTHS, STEPS_PER_CALL, Lanczos, resolvent
 from gmrf.linalg.operators import Operator
 from gmrf.linalg.padding import bucket
 from gmrf.linalg.solver import ConvergenceError
@@ -30,12 +31,10 @@ def shifted_solutions(
     """
     scales = np.abs(rhs).max(axis=0).clip(1e-300)
     run = Lanczos(operator, (rhs / scales).astype(np.float32), _Rows(np.resize(rows, bucket(len(rows)))))
-    for depth in DEPTHS:
+    for depth in range(STEPS_PER_CALL, DEPTHS[-1] + 1, STEPS_PER_CALL):
         if run.residuals(depth, alphas).max() <= rtol:
-            nodes, vectors = run.eigenpairs(depth)
-            mixes = vectors @ (vectors[:, 0, :, None] / (1 - nodes.clip(-1, 1)[..., None] * alphas))
-            basis = np.ascontiguousarray(run.observations(depth).transpose(2, 0, 1))[..., : len(rows)]
-            return (mixes.mT.astype(np.float32) @ basis).transpose(1, 2, 0) * (run.norms * scales)
+            solved = np.array(list(run.observe(partial(resolvent, alphas=alphas), depth)))
+            return (solved[..., : len(rows)] * scales[:, None, None]).transpose(1, 2, 0)
     raise ConvergenceError(
         f"The grid of alpha had not converged after {DEPTHS[-1]} steps. Keep it further from ±1."
     )
