@@ -12,6 +12,7 @@ from gmrf.cli.compare import compare
 from gmrf.cli.console import fail, say
 from gmrf.cli.fit_model import fit_model
 from gmrf.cli.generate import generate
+from gmrf.cli.links import links
 from gmrf.cli.options import expanded
 from gmrf.cli.predict import demo, predict
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, predict, compare, generate, fit_model):
+for command in (demo, predict, compare, generate, fit_model, links):
     app.command()(expanded(command))
 
 

@@ -17,11 +17,12 @@ from gmrf.estimators.summary import Summary
 from gmrf.graph.coupling import unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.boundary import boundary
+from gmrf.networks.labels import centre_and_scale, hold_out, scaled_targets
 from gmrf.networks.layers import Layer
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network, device_rows
 from gmrf.networks.objectives import CorrelatedLoss, NodeLoss
-from gmrf.networks.training import Schedule, Trained, check_counts, hold_out, train
+from gmrf.networks.training import Schedule, Trained, check_counts, polished_weights, train, with_weights
 
 DEPTHS = (1, 2, 3)
 CHECK_EVERY = 5
@@ -66,8 +67,7 @@ class NetworkEstimator(GraphEstimator):
 
     @property
     def module_(self) -> Network:
-        outline = self._build(*self.sizes_, self.depth_)
-        return jax.tree.unflatten(jax.tree.structure(outline), jax.device_put(list(self.weights_)))
+        return with_weights(self._build(*self.sizes_, self.depth_), self.weights_)
 
     def _build(self, inputs: int, outputs: int, depth: int) -> Network:
         return Network(tuple(self.layers(inputs, outputs, depth, np.random.default_rng(self.seed))))
@@ -112,9 +112,10 @@ class NetworkEstimator(GraphEstimator):
     def _search(self, data: NodeData) -> tuple[Trained, NodeLoss]:
         """Train at each depth with some labels held out, and return the best."""
         depths, enter = self._checked_depths(), normalized_adjacency(data.graph).enter
+        self.centre_, self.scale_ = centre_and_scale(data)
         self.feature_scales_ = _feature_scales(data.features)
-        rows, targets = self._rows(data), enter(self._scale_labels(data))
-        masks = [enter(mask) for mask in hold_out(data.y, data.classes is not None, self.seed)]
+        rows, targets = self._rows(data), enter(scaled_targets(data))
+        masks = [enter(mask) for mask in hold_out(data, self.seed)]
         self.sizes_ = rows.shape[1], 1 if data.classes is None else len(data.classes)
 
         runs = {}
@@ -128,25 +129,11 @@ class NetworkEstimator(GraphEstimator):
 
     def _finish(self, trained: Trained, on_all_labels: Any) -> None:
         self.num_steps_, self.held_out_loss_ = int(trained.step), float(trained.held_out_loss)
-        if not np.isfinite(self.held_out_loss_):
-            raise ValueError(f"Training diverged. Lower learning_rate, which is {self.learning_rate}.")
-        steps = self.num_steps_ // 4 + 1
-        schedule = self._schedule()._replace(
-            learning_rate=self.learning_rate / 3, max_steps=steps, check_every=steps
-        )
-        module = train(trained.module, on_all_labels, schedule).module
-        self.weights_ = [np.array(weight) for weight in jax.tree.leaves(module)]
+        self.weights_ = polished_weights(trained, on_all_labels, self._schedule())
 
     def _schedule(self) -> Schedule:
         rates = float(self.learning_rate), float(self.weight_decay)
         return Schedule(*rates, int(self.max_steps), int(self.patience), CHECK_EVERY)
-
-    def _scale_labels(self, data: NodeData) -> np.ndarray:
-        if data.classes is not None:
-            return np.nan_to_num(data.y).astype(np.int32)
-        known = data.y[data.observed]
-        self.centre_, self.scale_ = float(known.mean()), float(known.std())
-        return np.nan_to_num((data.y - self.centre_) / (self.scale_ or 1)).astype(np.float32)
 
     def _rows(self, data: NodeData) -> Any:
         features = data.features

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.cg import conjugate_gradients
 from gmrf.linalg.operators import Shifted
+from gmrf.networks.labels import errors
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network
-from gmrf.networks.training import errors
 
 SOLVE_RTOL, SOLVE_STEPS = 1e-3, 1000  # a gradient needs few digits
 

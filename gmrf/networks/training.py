@@ -8,8 +8,6 @@ import numpy as np
 import optax
 
 MIN_GAIN = 1e-3  # a smaller relative fall in the held-out loss does not renew the patience
-HELD_OUT_SHARE = 0.2
-MIN_LABELS_TO_HOLD_OUT = 10
 
 
 class Objective(Protocol):
@@ -68,31 +66,23 @@ def train(module: Any, objective: Objective, schedule: Schedule) -> Trained:
     return jax.lax.while_loop(goes_on, check, start)[1]
 
 
+def polished_weights(trained: Trained, on_all_labels: Objective, schedule: Schedule) -> list[np.ndarray]:
+    """The weights after a quarter as many steps again, smaller ones, which learn from the held-out labels too."""
+    if not np.isfinite(trained.held_out_loss):
+        raise ValueError(f"Training diverged at a learning rate of {schedule.learning_rate}. Lower it.")
+    steps = int(trained.step) // 4 + 1
+    schedule = schedule._replace(learning_rate=schedule.learning_rate / 3, max_steps=steps, check_every=steps)
+    return [
+        np.array(weight) for weight in jax.tree.leaves(train(trained.module, on_all_labels, schedule).module)
+    ]
+
+
+def with_weights(module: Any, weights: list[np.ndarray]) -> Any:
+    """A module of the same architecture, with other weights."""
+    return jax.tree.unflatten(jax.tree.structure(module), jax.device_put(list(weights)))
+
+
 def check_counts(**settings: Any) -> None:
     for name, value in settings.items():
         if not isinstance(value, int | np.integer) or value < 1:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
-
-
-def hold_out(labels: np.ndarray, is_classes: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the labels to train on and to stop by, where NaN is unknown. A few labels serve for both.
-
-    Each class gives up the same share, and a rare one gives up nothing.
-    """
-    known = ~np.isnan(labels)
-    held_out = np.zeros_like(known)
-    if known.sum() >= MIN_LABELS_TO_HOLD_OUT:
-        shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(known))
-        groups = labels[shuffled] if is_classes else np.zeros(len(shuffled))
-        for group in np.unique(groups):
-            members = shuffled[groups == group]
-            held_out[members[: int(HELD_OUT_SHARE * len(members))]] = True
-    return known & ~held_out, held_out if held_out.any() else known
-
-
-def errors(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    """The loss of each row: cross-entropy for integer targets, and else the squared error."""
-    if jnp.issubdtype(targets.dtype, jnp.integer):
-        is_target = targets[:, None] == jnp.arange(outputs.shape[1])
-        return jax.nn.logsumexp(outputs, axis=1) - jnp.where(is_target, outputs, 0).sum(axis=1)
-    return (outputs[:, 0] - targets) ** 2

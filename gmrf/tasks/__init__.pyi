@@ -1,0 +1,9 @@
+from .edge_splits import EdgeSplit as EdgeSplit
+from .edge_splits import split_edges as split_edges
+from .edge_splits import split_edges_by_time as split_edges_by_time
+from .links import LinkPredictor as LinkPredictor
+from .weisfeiler_lehman import colour_refinement as colour_refinement
+from .weisfeiler_lehman import may_be_isomorphic as may_be_isomorphic
+from .weisfeiler_lehman import subtree_features as subtree_features
+from .whole_graphs import WholeGraphClassifier as WholeGraphClassifier
+from .whole_graphs import WholeGraphRegressor as WholeGraphRegressor
