@@ -30,17 +30,17 @@ def model(car: type, W: csr_matrix, counts: np.ndarray) -> None:
 def run(name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int) -> tuple[float, float]:
     """The effective samples of the median node's risk, and the seconds taken."""
     numpyro.enable_x64()
-    start = time.perf_counter()
+    start, busy = time.perf_counter(), time.process_time()
     car = gmrf.distributions.CAR if name == "gmrf" else dist.CAR
     mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=samples, progress_bar=False)
     mcmc.run(jax.random.key(0), car, W, counts, extra_fields=["num_steps"])
     draws = jax.device_get(mcmc.get_samples())
-    seconds = time.perf_counter() - start
+    seconds, busy = time.perf_counter() - start, time.process_time() - busy
     draws["risk"] = draws["risk"][:, :: len(counts) // 1000 + 1]
     sizes = {site: np.median(effective_sample_size(values[None])) for site, values in draws.items()}
     steps, correlation = mcmc.get_extra_fields()["num_steps"].mean(), draws["correlation"]
     print(
-        f"  {name:<8}{seconds:7.1f} s  {peak_gib():.1f} GiB  {steps:.0f} steps a draw",
+        f"  {name:<8}{seconds:7.1f} s ({busy:.1f} s of CPU)  {peak_gib():.1f} GiB  {steps:.0f} steps a draw",
         f" correlation {correlation.mean():.3f} ± {correlation.std():.3f}  effective:",
         ", ".join(f"{site} {size:.0f}" for site, size in sizes.items()),
         flush=True,

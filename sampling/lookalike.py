@@ -1,7 +1,7 @@
 """Does look-alike data behave like the real thing?
 
-For each outcome and each of the four classic methods: the test R² on the real table, on a draw from the model
-fitted to it, and the R² that the model expects of the best prediction.
+For each outcome and each of the four classic methods: the test R² on the real table, on a look-alike from the
+model fitted to it, and the R² that the model expects of the best prediction.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def main() -> None:
     graph, table = load(options.data / options.name)
     real = standardised(table)
     fit = gmrf.learning.fit_attributes(graph, real)
-    drawn = pd.DataFrame(gmrf.sampling.sample(fit.model), real.index, real.columns)
+    drawn = gmrf.synthetic.lookalike(fit.model, real)
 
     def scores(table: pd.DataFrame, outcome: str) -> pd.Series:
         X, methods = table.drop(columns=outcome), gmrf.standard_methods(names=CASES)

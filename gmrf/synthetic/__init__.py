@@ -5,6 +5,7 @@ from .generator import generate, random_model
 from .graphs import barabasi_albert, block_model, geometric, grid, nearest_neighbours, watts_strogatz
 from .homophily import edge_correlation
 from .ising import ising, ising_grid
+from .lookalikes import lookalike
 
 __all__ = [
     "Benchmark",
@@ -16,6 +17,7 @@ __all__ = [
     "grid",
     "ising",
     "ising_grid",
+    "lookalike",
     "nearest_neighbours",
     "random_model",
     "watts_strogatz",

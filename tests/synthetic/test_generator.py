@@ -107,3 +107,16 @@ def test_export_to_pyg():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         generate(GRID, **options)
+
+
+def test_a_lookalike_has_the_moments_and_smoothness_but_not_the_values():
+    table = generate(GRID, 2, h0=3).to_frame().drop(columns="split") * [1, 1e3, 1e-3] + [0, 5e4, 1]
+    model = gmrf.learning.fit_attributes(GRID, table).model
+    alike = gmrf.synthetic.lookalike(model, table)
+    np.testing.assert_allclose(alike.mean(), table.mean())
+    np.testing.assert_allclose(alike.cov(), table.cov())
+    assert alike.corrwith(table).abs().max() < 0.2
+    assert gmrf.synthetic.edge_correlation(GRID, alike.y) == pytest.approx(
+        gmrf.synthetic.edge_correlation(GRID, table.y), abs=0.08
+    )
+    assert gmrf.synthetic.lookalike(model, table.mask(table > table.quantile(0.9))).notna().all(axis=None)
