@@ -29,7 +29,8 @@ class Fields(NamedTuple):
 
     def mix(self, fields: np.ndarray) -> np.ndarray:
         """(..., nodes, q) attributes, less their mean, from fields of the same shape."""
-        attributes = fields @ self.mixing.T
+        # After a thin product, BLAS's threads would spin on the cores that the next solve needs.
+        attributes = np.einsum("...k,ak->...a", fields, self.mixing, optimize=len(self.mixing) > 16)
         attributes[..., self.islands, :] = fields[..., self.islands, :] @ self.island_mixing.T
         return attributes
 
