@@ -38,11 +38,12 @@ class NetworkEstimator(GraphEstimator):
     Args:
         task: "regression", "classification", or "auto" to tell from y.
         depth: the number of hops (for `MLP`, of hidden layers); or "cv", to choose 1, 2 or 3 on held-out labels.
-        weight_decay: the L2 penalty on the weight matrices, beside the mean loss of the scaled labels.
+        weight_decay: the L2 penalty on the weight matrices, beside the mean loss of the scaled labels. By
+            default it grows from 0.001 to 0.01 as the number of features nears the number of labels.
         patience: how many steps may pass without a fall in the held-out loss.
 
     Attributes:
-        depth_, num_steps_, held_out_loss_: what training settled on.
+        depth_, weight_decay_, num_steps_, held_out_loss_: what training settled on.
         module_: the fitted `Network`, from encoded features to logits or to (y − centre_) / scale_.
     """
 
@@ -50,7 +51,7 @@ class NetworkEstimator(GraphEstimator):
     depth: int | str = 2
     width: int = 32
     learning_rate: float = 0.02
-    weight_decay: float = 1e-3
+    weight_decay: float | None = None
     max_steps: int = 1000
     patience: int = 30
     seed: int = 0
@@ -76,7 +77,9 @@ class NetworkEstimator(GraphEstimator):
         check_counts(width=self.width, max_steps=self.max_steps, patience=self.patience)
         if self.depth != "cv":
             check_counts(**{'depth, unless "cv",': self.depth})
-        if not (isinstance(self.learning_rate, Real) and self.learning_rate > 0 and self.weight_decay >= 0):
+        if not (
+            isinstance(self.learning_rate, Real) and self.learning_rate > 0 and (self.weight_decay or 0) >= 0
+        ):
             raise ValueError("learning_rate must be positive, and weight_decay must not be negative.")
         return DEPTHS if self.depth == "cv" else (int(self.depth),)
 
@@ -117,12 +120,14 @@ class NetworkEstimator(GraphEstimator):
         rows, targets = self._rows(data), enter(scaled_targets(data))
         masks = [enter(mask) for mask in hold_out(data, self.seed)]
         self.sizes_ = rows.shape[1], 1 if data.classes is None else len(data.classes)
+        usual = np.clip(0.01 * rows.shape[1] / data.observed.sum(), 0.001, 0.01)
+        self.weight_decay_ = float(usual if self.weight_decay is None else self.weight_decay)
 
         runs = {}
         for depth in depths:
             module = _silenced(self._build(*self.sizes_, depth))
             graph = module.neighbourhood(data.graph)
-            objective = NodeLoss(graph, _prepare(module.layers[0], graph, rows), targets, *masks)
+            objective = NodeLoss(graph, prepared_inputs(module.layers[0], graph, rows), targets, *masks)
             runs[depth] = train(module, objective, self._schedule()), objective
         self.depth_ = min(runs, key=lambda depth: float(runs[depth][0].held_out_loss))
         return runs[self.depth_]
@@ -132,7 +137,7 @@ class NetworkEstimator(GraphEstimator):
         self.weights_ = polished_weights(trained, on_all_labels, self._schedule())
 
     def _schedule(self) -> Schedule:
-        rates = float(self.learning_rate), float(self.weight_decay)
+        rates = float(self.learning_rate), self.weight_decay_
         return Schedule(*rates, int(self.max_steps), int(self.patience), CHECK_EVERY)
 
     def _rows(self, data: NodeData) -> Any:
@@ -160,7 +165,7 @@ class NetworkEstimator(GraphEstimator):
 
 
 @jax.jit
-def _prepare(layer: Layer, graph: Neighbourhood, rows: Any) -> Any:
+def prepared_inputs(layer: Layer, graph: Neighbourhood, rows: Any) -> Any:
     return layer.prepare(graph, rows)
 
 

@@ -51,8 +51,11 @@ class GraphSAGE(NetworkEstimator):
         return [*hidden, Dense(self.width, outputs, rng)]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GIN(NetworkEstimator):
     """The graph isomorphism network GIN-0 (Xu et al. 2019): a perceptron on a node's sum with its neighbours."""
+
+    learning_rate: float = 0.003  # sums are larger than means, and need smaller steps
 
     def layers(self, inputs: int, outputs: int, depth: int, rng: np.random.Generator) -> list[Layer]:
         layers: list[Layer] = []

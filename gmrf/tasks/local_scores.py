@@ -13,7 +13,7 @@ LOCAL_SCORES = (
     "resource_allocation",
     "three_paths",
     "normalised_three_paths",
-    "triangles_of_common",
+    "edges_among_common",  # each weighted by the inverse degrees of its ends
     "low_degree",
     "high_degree",
     "low_return",  # the chance that a walk from that end is back after two steps, times its degree
@@ -40,6 +40,7 @@ def _walk(indptr: Any, indices: Any, pairs: Any, reach: int) -> Any:
         for neighbour in indices[indptr[node] : indptr[node + 1]]:
             returns[node] += 1 / degrees[neighbour]
     marks = np.zeros(len(degrees))  # `damping` at the neighbours of the far end, and 0 elsewhere
+    is_common = np.zeros(len(degrees), np.bool_)
     scores = np.zeros((len(pairs), len(LOCAL_SCORES)))
     for row, (near, far) in enumerate(pairs):
         if (degrees[near], returns[near], near) > (degrees[far], returns[far], far):
@@ -50,7 +51,10 @@ def _walk(indptr: Any, indices: Any, pairs: Any, reach: int) -> Any:
         is_edge = int(marks[near] > 0)
         marks[near] = 0
         score = scores[row]
-        for first in indices[indptr[near] : indptr[near + 1]]:
+        firsts = indices[indptr[near] : indptr[near + 1]]
+        for first in firsts:
+            is_common[first] = marks[first] > 0
+        for first in firsts:
             if first == far:
                 continue
             paths, damped = 0, 0.0
@@ -64,12 +68,13 @@ def _walk(indptr: Any, indices: Any, pairs: Any, reach: int) -> Any:
                 score[0] += 1
                 score[1] += 1 / np.log(degrees[first])
                 score[2] += 1 / degrees[first]
-                score[5] += paths / degrees[first]
+                for second in indices[indptr[first] : indptr[first + 1] if reach > 2 else 0]:
+                    score[5] += is_common[second] / degrees[first]
         score[6], score[7] = degrees[near] - is_edge, degrees[far] - is_edge
         score[8], score[9] = (
             returns[near] - is_edge * damping[far] ** 2,
             returns[far] - is_edge * damping[near] ** 2,
         )
         for end in ends:
-            marks[end] = 0
+            marks[end], is_common[end] = 0, False
     return scores

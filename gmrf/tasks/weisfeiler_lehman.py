@@ -15,6 +15,9 @@ from scipy.sparse import csr_array
 from gmrf.graph import Graph
 from gmrf.tasks.unions import disjoint_union
 
+# Arbitrary, and different, so that a colour counts otherwise at a node than at its neighbour.
+OWN_SALT, NEIGHBOUR_SALT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
+
 
 def colour_refinement(graph: Graph, labels: Any = None) -> np.ndarray:
     """(nodes,) stable colours, numbered from 0 as they appear, starting from optional categorical `labels`."""
@@ -58,8 +61,8 @@ def _refinements(adjacency: csr_array, colours: np.ndarray) -> Iterator[np.ndarr
     while True:
         yield colours
         # A sum of hashes, wrapping around, is a hash of their multiset.
-        totals = np.cumsum(np.r_[np.uint64(0), hash_array(colours + np.uint64(1))[adjacency.indices]])
-        colours = hash_array(colours * np.uint64(3) + np.uint64(2) + np.diff(totals[adjacency.indptr]))
+        totals = np.cumsum(np.r_[np.uint64(0), hash_array(colours ^ NEIGHBOUR_SALT)[adjacency.indices]])
+        colours = hash_array(hash_array(colours ^ OWN_SALT) + np.diff(totals[adjacency.indptr]))
 
 
 def _stable(adjacency: csr_array, colours: np.ndarray) -> np.ndarray:

@@ -25,7 +25,8 @@ from gmrf.tasks.unions import disjoint_union, joined_features
 from gmrf.tasks.weisfeiler_lehman import count_colours
 
 METHODS = ("auto", "gin", "wl")
-SCHEDULE = Schedule(learning_rate=0.003, weight_decay=1e-4, max_steps=5000, patience=400, check_every=20)
+# Checks are rare, because a few dozen held-out graphs would often favour some early step by luck.
+SCHEDULE = Schedule(learning_rate=0.003, weight_decay=1e-4, max_steps=5000, patience=1200, check_every=400)
 
 
 @dataclass(repr=False, eq=False)
