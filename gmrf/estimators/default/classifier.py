@@ -45,7 +45,10 @@ class GraphClassifier(GraphEstimator):
             Inputs.build(data), np.flatnonzero(data.observed), self._centred(data), self.method, self.seed
         )
         self.model_, pilot = problem.learn()
-        self.is_exact_, self.shares_ = problem.is_exact, variance_shares(self.model_.processes["full"], pilot)
+        self.is_exact_, self.shares_ = (
+            problem.is_exact,
+            variance_shares(self.model_.fits["full"].process, pilot),
+        )
 
         folds = problem.folds(data).T
         *by_fold, final = _scores(problem, self.model_, [*~folds, problem.everything])

@@ -4,7 +4,7 @@ Each step is Newton's, with the average of the observed and the expected informa
 (Gilmour, Thompson and Cullis, 1995). That needs only ∂K/∂θ K⁻¹y, and converges in about ten factorisations.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,22 @@ WARP_SPREAD = 0.3
 WARP_LIMITS = np.array([[-1.5, -0.7], [1.5, 1.0]])  # tied labels would reward an ever steeper warp
 
 
+@dataclass(frozen=True)
+class Fit:
+    """A process with its learned weights.
+
+    Attributes:
+        evidence: the log probability of the labels, with the weights integrated out by Laplace's method.
+        freedom: the effective number of weights that were fitted.
+        error: the median variance of a label given the others.
+    """
+
+    process: Process
+    evidence: float
+    freedom: float
+    error: float
+
+
 class _Point(NamedTuple):
     theta: np.ndarray
     loss: float
@@ -31,13 +47,8 @@ class _Point(NamedTuple):
     derivatives: list[Derivatives]
 
 
-def maximise(
-    start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool
-) -> tuple[Process, float, float]:
-    """The best process for (labels, outputs) values.
-
-    Also returns the effective number of weights that it fitted, and its median leave-one-out variance.
-    """
+def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool) -> Fit:
+    """The best process for (labels, outputs) values."""
     parts = [*start.terms, start.noise]
     mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
     precision = np.linalg.inv(
@@ -78,12 +89,17 @@ def maximise(
         if gain < NEGLIGIBLE_GAIN * Y.shape[1]:
             break
     freedom = np.trace(np.linalg.solve(information + precision, information))
-    return point.process, float(freedom), float(1 / np.median(inverse.diagonal()))
+    occam = (np.linalg.slogdet(information + precision)[1] - np.linalg.slogdet(precision)[1]) / 2
+    return Fit(
+        point.process, float(-point.loss - occam), float(freedom), float(1 / np.median(inverse.diagonal()))
+    )
 
 
 def inverse_from(factor: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """K⁻¹ from the lower Cholesky factor of K."""
-    lower = lapack.dpotri(factor, lower=True)[0].astype(dtype, copy=False)
+    lower = lapack.get_lapack_funcs("potri", dtype=dtype)(factor.astype(dtype), lower=True, overwrite_c=True)[
+        0
+    ]
     inverse = np.add(lower, lower.T, order="C")
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse
@@ -93,9 +109,9 @@ def _slope(point: _Point, inverse: np.ndarray, Y: np.ndarray, warps: bool) -> tu
     """The gradient and the average information of the negative log likelihood."""
     dtype, solution, outputs = inverse.dtype, point.solution.astype(inverse.dtype), Y.shape[1]
     M = outputs * inverse - solution @ solution.T
-    # Two random mixtures of many outputs give the information well enough to steer by.
-    mixing = np.random.default_rng(0).normal(size=(outputs, 2)) / np.sqrt(2)
-    V = solution if outputs <= 2 else solution @ mixing.astype(dtype)
+    V = solution
+    if outputs > 2:  # two principal components give the information well enough to steer by
+        V = np.linalg.svd(solution, full_matrices=False)[0][:, :2] * np.linalg.norm(solution) / 2**0.5
     traces, products = zip(*(derivative(M, V) for derivative in point.derivatives), strict=True)
     gradient, directions = np.concatenate(traces) / 2, np.vstack(products)
     if warps:

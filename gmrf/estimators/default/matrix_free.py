@@ -8,20 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gmrf.estimators.default.fields import Field, by_view
-from gmrf.estimators.default.inputs import Columns, Inputs, chunks
-from gmrf.estimators.default.process import INTERCEPT_VARIANCE, Process
-from gmrf.estimators.default.terms import Linear, Matern, Ridge, Varying
+from gmrf.estimators.default.inputs import Inputs
+from gmrf.estimators.default.low_rank import LowRank
+from gmrf.estimators.default.process import Process
+from gmrf.estimators.default.terms import Ridge, Varying
 from gmrf.linalg.solver import ConvergenceError
 
-MAX_CENTRES = 2500
-MAX_CELLS = 180_000_000  # of Φ
 MAX_CARRIERS = 16
 NEGLIGIBLE = 0.01  # of the variance of a prediction's error
-TOLERANCE = 0.02  # of a prediction's error: stopping early is like moving each label by this much
+TOLERANCE = 0.04  # of a prediction's error: stopping early is like moving each label by this much
 MAX_STEPS = 5000
 
 
@@ -40,7 +39,7 @@ class MatrixFreePosterior:
     ) -> None:
         self._inputs, self._labelled, self._Z, self._fields, self._error = inputs, labelled, Z, fields, error
         at_labels, terms = inputs.at(labelled), process.terms
-        self._low_rank = _LowRank(process, inputs, labelled, error, seed)
+        self._low_rank = LowRank(process, inputs, labelled, NEGLIGIBLE * error, seed)
         self._ridges = [term.scaled(inputs.columns) for term in terms if isinstance(term, Ridge)]
         self._varying = [_pruned(term, inputs, error) for term in terms if isinstance(term, Varying)]
         self._noise = process.noise.variance(inputs.columns) + sum(rest for *_, rest in self._varying)
@@ -50,12 +49,53 @@ class MatrixFreePosterior:
             for term in terms
             if isinstance(term, Varying | Ridge)
         )
+        self._gram = self._low_rank.gram(self._preconditioner, np.arange(len(Z)))
         self._solution = np.zeros_like(Z)  # the last one, from which the next solve starts
 
     def mean(self, known: np.ndarray) -> np.ndarray:
+        weights = self._solve(known)
+        return self._low_rank.everywhere(self._low_rank.features.T @ weights) + self._spread(weights)
+
+    def variance(self, known: np.ndarray) -> np.ndarray:
+        """Approximate. From the finest field up, each is learned from the labels within its reach, through
+        the noise and the finer fields. The features add the same variance everywhere.
+        """
+        mask = np.zeros((self._inputs.num_nodes, 1), self._inputs.columns["one"].dtype)
+        mask[self._labelled[known]] = 1
+        priors: dict[int, Any] = {}
+        for term, carriers, _ in self._varying:
+            for place, weight in zip(term.fields, term.mixture, strict=True):
+                priors[place] = priors.get(place, 0) + weight * (carriers**2).sum(axis=1)
+        determined = np.sum(self._gram.diagonal() / (1 + self._gram.diagonal()))  # of Φ's coefficients
+        variance = (
+            self._noise + self._low_rank.remainder.mean() + determined / (known / self._preconditioner).sum()
+        )
+        finer = variance.copy()
+        for place in sorted(priors, key=lambda place: self._fields[place].time):
+            field, prior = self._fields[place], priors[place]
+            reach = replace(field, kind="agree")
+            labels = self._inputs.views[field.view].multiply([reach], np.ones(1), mask)[:, 0].clip(0)
+            variance += prior / (1 + prior * labels / (finer + prior / (2 + labels)) / 2)
+            finer = variance
+        return variance
+
+    def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of the labels in each fold, given the rest. Others get their fitted values."""
+        means, variances, features = np.empty_like(self._Z), np.empty(len(self._Z)), self._low_rank.features
+        for fold in folds.T:
+            weights, wanted = self._solve(~fold), fold | ~folds.any(axis=1)
+            means[wanted] = (features @ (features.T @ weights) + self._spread(weights)[self._labelled])[
+                wanted
+            ]
+            variances[wanted] = self.variance(~fold)[self._labelled[wanted]]
+        return means, variances
+
+    def _solve(self, known: np.ndarray) -> np.ndarray:
+        """K⁻¹Z on the known labels, and 0 on the others."""
         features, shape, mask = self._low_rank.features, self._Z.shape, known[:, None]
         inverse = mask / self._preconditioner[:, None]
-        factor = cho_factor(self._low_rank.gram(inverse), check_finite=False)
+        gram = self._gram - self._low_rank.gram(self._preconditioner, np.flatnonzero(~known))
+        factor = cho_factor(gram + np.eye(len(gram)), check_finite=False)
 
         def multiply(flat: np.ndarray) -> np.ndarray:
             weights = flat.reshape(shape)
@@ -85,36 +125,7 @@ class MatrixFreePosterior:
         if failed:
             raise ConvergenceError(f"Conditioning on the labels did not converge in {MAX_STEPS:,} steps.")
         self._solution = solution.reshape(shape)
-        return self._low_rank.everywhere(features.T @ self._solution) + self._spread(self._solution)
-
-    def variance(self, known: np.ndarray) -> np.ndarray:
-        """Approximate. From the finest field up, each is learned from the labels within its reach, through
-        the noise and the finer fields. The features add the same variance everywhere.
-        """
-        mask = np.zeros((self._inputs.num_nodes, 1), self._inputs.columns["one"].dtype)
-        mask[self._labelled[known]] = 1
-        priors: dict[int, Any] = {}
-        for term, carriers, _ in self._varying:
-            for place, weight in zip(term.fields, term.mixture, strict=True):
-                priors[place] = priors.get(place, 0) + weight * (carriers**2).sum(axis=1)
-        variance = self._noise + self._low_rank.usual_variance(known[:, None] / self._preconditioner[:, None])
-        finer = variance.copy()
-        for place in sorted(priors, key=lambda place: self._fields[place].time):
-            field, prior = self._fields[place], priors[place]
-            reach = replace(field, kind="agree")
-            labels = self._inputs.views[field.view].multiply([reach], np.ones(1), mask)[:, 0].clip(0)
-            variance += prior / (1 + prior * labels / (finer + prior / (2 + labels)) / 2)
-            finer = variance
-        return variance
-
-    def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of the labels in each fold, given the rest; NaN for labels in no fold."""
-        means, variances = np.full_like(self._Z, np.nan), np.full(len(self._Z), np.nan)
-        for fold in folds.T:
-            means[fold], variances[fold] = (
-                f(~fold)[self._labelled[fold]] for f in (self.mean, self.variance)
-            )
-        return means, variances
+        return self._solution
 
     def _spread(self, weights: np.ndarray) -> np.ndarray:
         """(nodes, outputs): the terms outside Φ, between every node and the labels, times `weights`."""
@@ -137,76 +148,12 @@ class MatrixFreePosterior:
 def _pruned(term: Varying, inputs: Inputs, error: float) -> tuple[Varying, np.ndarray, np.ndarray]:
     """The term with only the fields that matter, its carriers that matter, and the variance left over."""
     carriers = term.scaled(inputs.columns)
-    shares, whole = (carriers**2).mean(axis=0), (carriers**2).sum(axis=1) * term.mixture.sum()
-    ranked = np.argsort(-shares)[:MAX_CARRIERS]
-    carriers = carriers[:, ranked[shares[ranked] * term.mixture.sum() > NEGLIGIBLE * error]]
+    whole = (carriers**2).sum(axis=1) * term.mixture.sum()
+    # The term depends only on ZZᵀ, so principal components can stand in for its carriers Z.
+    shares, axes = np.linalg.eigh(carriers.T @ carriers / len(carriers))
+    carriers = carriers @ axes[:, shares * term.mixture.sum() > NEGLIGIBLE * error][:, -MAX_CARRIERS:]
     kept = term.mixture * (carriers**2).mean(axis=0).sum() > NEGLIGIBLE * error
     term = replace(
         term, theta=term.theta[np.r_[np.ones(len(term.counts), bool), kept]], fields=term.fields[kept]
     )
     return term, carriers, (whole - (carriers**2).sum(axis=1) * term.mixture.sum()).clip(0)
-
-
-class _LowRank:
-    """Φ: the intercept, the linear terms, and the leading Nyström features of the kernel.
-
-    Attributes:
-        features: (labels, rank).
-        remainder: (labels,) the kernel's variance that they miss.
-    """
-
-    def __init__(
-        self, process: Process, inputs: Inputs, labelled: np.ndarray, error: float, seed: int
-    ) -> None:
-        self._inputs = inputs
-        self._linear = [term for term in process.terms if isinstance(term, Linear)]
-        self._kernel = next((term for term in process.terms if isinstance(term, Matern)), None)
-        self._width = 1 + sum(term.counts.sum() for term in self._linear)
-        self._centres = inputs.at(np.random.default_rng(seed).permutation(labelled)[:MAX_CENTRES])
-        self._basis = self._leading_directions(len(labelled), error)
-
-        self.features = np.empty((len(labelled), self._width + self._basis.shape[1]))
-        for part in chunks(len(labelled), MAX_CENTRES):
-            linear, kernel = self._blocks(inputs.at(labelled[part]))
-            self.features[part] = np.hstack([linear, kernel @ self._basis])
-        nystrom = self.features[:, self._width :]
-        whole = 0 if self._kernel is None else np.exp(self._kernel.theta[-1])
-        self.remainder = (whole - np.einsum("ij,ij->i", nystrom, nystrom)).clip(0)
-
-    def gram(self, precisions: np.ndarray) -> np.ndarray:
-        """I + Φᵀ diag(`precisions`) Φ."""
-        total = np.eye(self.features.shape[1])
-        for part in chunks(*self.features.shape):
-            scaled = self.features[part] * np.sqrt(precisions[part])
-            total += scaled.T @ scaled
-        return total
-
-    def usual_variance(self, precisions: np.ndarray) -> float:
-        """The mean posterior variance of these terms, from the number of coefficients that labels pin down."""
-        sums = np.einsum("ij,ij,i->j", self.features, self.features, precisions[:, 0])
-        return float((sums / (1 + sums)).sum() / precisions.sum() + self.remainder.mean())
-
-    def everywhere(self, coefficients: np.ndarray) -> np.ndarray:
-        """Φ `coefficients`, at every node."""
-        own, by_centre = coefficients[: self._width], self._basis @ coefficients[self._width :]
-        blocks = (
-            self._blocks(self._inputs.at(part)) for part in chunks(self._inputs.num_nodes, 4 * MAX_CENTRES)
-        )
-        return np.vstack([linear @ own + kernel @ by_centre for linear, kernel in blocks])
-
-    def _leading_directions(self, num_labels: int, error: float) -> np.ndarray:
-        among = self._blocks(self._centres)[1]
-        if not among.size:
-            return np.empty((0, 0))
-        values, vectors = eigh(among, driver="evd", check_finite=False)
-        floor = max(NEGLIGIBLE * error * len(among) / num_labels, np.finfo(among.dtype).eps * values[-1])
-        kept = np.flatnonzero(values > floor)[::-1][: max(100, MAX_CELLS // num_labels - self._width)]
-        return vectors[:, kept] / np.sqrt(values[kept])
-
-    def _blocks(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-        """The linear columns of Φ, and the kernel with each centre."""
-        intercept = INTERCEPT_VARIANCE**0.5 * columns["one"]
-        linear = np.hstack([intercept, *(term.scaled(columns) for term in self._linear)])
-        return linear, linear[:, :0] if self._kernel is None else self._kernel.covariance(
-            columns, self._centres, None
-        )[0]

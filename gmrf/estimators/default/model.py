@@ -1,6 +1,7 @@
 """The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -8,29 +9,24 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.exact import ExactPosterior, is_affordable
 from gmrf.estimators.default.fields import Field
 from gmrf.estimators.default.inputs import Columns, Inputs
-from gmrf.estimators.default.likelihood import maximise
+from gmrf.estimators.default.likelihood import Fit, maximise
 from gmrf.estimators.default.matrix_free import MatrixFreePosterior
 from gmrf.estimators.default.pilot import choose_pilot
-from gmrf.estimators.default.process import Process, starting_fields, starting_processes
+from gmrf.estimators.default.process import starting_fields, starting_processes
 from gmrf.estimators.tuning import make_folds
 
 METHODS = ("auto", "exact", "matrix-free")
 MAX_EXACT_CELLS = 50_000_000
-ENOUGH_HELD_OUT = 1500
+ENOUGH_HELD_OUT = 600
+FAINT = 0.1
 
 
 @dataclass(frozen=True)
 class Model:
-    """Attributes:
-    processes: by name, as in `starting_processes`.
-    errors: the usual predictive variance of each.
-    freedom: the effective number of weights that each has fitted.
-    """
+    """The graph fields, and a fit of each of `starting_processes`."""
 
     fields: tuple[Field, ...]
-    processes: dict[str, Process]
-    errors: dict[str, float]
-    freedom: dict[str, float]
+    fits: dict[str, Fit]
 
 
 @dataclass(frozen=True)
@@ -82,19 +78,23 @@ class Problem:
             fields, blocks, _ = self._exact_covariances(fields)
             blocks = blocks.take(nodes, axis=1).take(places, axis=2)
         else:
-            fields, blocks, _ = self.inputs.covariances(fields, nodes, nodes, region)
-        pilot, model = Pilot(places, self.inputs.at(nodes), blocks), Model(fields, {}, {}, {})
+            fields, blocks, variances = self.inputs.covariances(fields, nodes, nodes, region)
+            # Where walks soon leave the pilot's region, it cannot weigh the wide fields, which cost the most.
+            is_seen = np.median(variances, axis=1) > FAINT
+            fields, blocks = tuple(compress(fields, is_seen)), blocks[is_seen]
+        pilot, model = Pilot(places, self.inputs.at(nodes), blocks), Model(fields, {})
         for name, start in starting_processes(self.inputs, fields, self.Y.shape[1]).items():
-            fitted = maximise(start, pilot.columns, blocks, self.Y[places], warps=name == "flexible")
-            model.processes[name], model.freedom[name], model.errors[name] = fitted
+            model.fits[name] = maximise(
+                start, pilot.columns, blocks, self.Y[places], warps=name == "flexible"
+            )
         return model, pilot
 
     def posterior(self, model: Model, name: str) -> ExactPosterior | MatrixFreePosterior:
-        process = model.processes[name]
+        process = model.fits[name].process
         given = process, self.inputs, self.labelled, process.warp(self.Y)
         if self.is_exact:
             return ExactPosterior(*given, *self._exact_covariances(model.fields)[1:])
-        return MatrixFreePosterior(*given, model.fields, model.errors[name], self.seed)
+        return MatrixFreePosterior(*given, model.fields, model.fits[name].error, self.seed)
 
     def folds(self, data: NodeData) -> np.ndarray:
         """(labels, folds) masks: all the folds on the exact route, and otherwise as few as will do."""

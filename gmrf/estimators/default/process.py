@@ -16,12 +16,12 @@ MAX_SEPARATE_WEIGHTS = 128  # features × outputs, past which a block of feature
 
 # The times of the fields of each kind, on each view of the graph.
 TIMES: dict[str, dict[str, tuple[int, ...]]] = {
-    "graph": {"agree": (1, 4, 16, 64, 256), "disagree": (2, 16), "balance": (8,)},
+    "graph": {"agree": (1, 4, 16, 48, 144), "disagree": (2, 16), "balance": (8,)},
     "alike": {"agree": (1, 4, 16)},
     "type": {"agree": (1, 4, 16), "disagree": (2,)},
     "flipped": {"agree": (3, 24), "disagree": (3, 24)},
 }
-SLOPE_TIMES = (4, 64)
+SLOPE_TIMES = (4, 48)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ def starting_fields(inputs: Inputs) -> tuple[Field, ...]:
 def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) -> dict[str, Process]:
     """The models at their prior means: "full", "features" alone and "graph" alone.
 
-    For one output there is also "flexible", whose noise varies by node, and whose labels get a warp.
+    For one output there are also "flexible", whose noise varies by node and whose labels get a warp, and
+    "ridge", which is hard to beat when features are many and labels few.
     """
     width = inputs.columns["own"].shape[1]
     is_separate = "wide" not in inputs.columns and width * outputs <= MAX_SEPARATE_WEIGHTS
@@ -91,7 +92,7 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
 
     def varying(carriers: tuple[Any, ...], places: list[int], mean: float) -> Varying:
         means = [mean if fields[place].kind == "agree" else mean - 2 for place in places]
-        return Varying(*followed(carriers, means, 3), np.array(places))
+        return Varying(*followed(carriers, means, 3), np.array(places, int))
 
     def kernel(means: dict[str, float]) -> Matern:
         return Matern(*followed(weights(means, 0.8, 1.2), -1, 2))
@@ -108,7 +109,7 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
         carriers = ("one", "root degree"), np.ones(2, int), np.array([0.0, -2.0]), np.diag([0.5, 2]) ** 2
         return varying(carriers, [place for place, field in enumerate(fields) if field.view in views], -4)
 
-    wide = (
+    wide: list[Term] = (
         [Ridge(("wide",), np.ones(1, int), np.array([-1.5]), np.array([[9.0]]))]
         if "wide" in inputs.columns
         else []
@@ -134,4 +135,9 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
         slopes_of_noise = {"tamed": 0.12 * min(1, np.sqrt(8 / width))} if width and is_separate else {}
         uneven = noise({"one": 3, "degree": 0.3} | slopes_of_noise)
         processes["flexible"] = Process((*shared, kernel({"tamed": -1} | context)), uneven)
+    if outputs == 1 and width:
+        ridge = wide or [
+            Linear(("own",), np.array([width]), np.array([-1 - np.log(width)]), np.array([[9.0]]))
+        ]
+        processes["ridge"] = Process(tuple(ridge), even)
     return processes

@@ -1,15 +1,15 @@
 """The default regressor."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 from scipy.special import stdtrit
 
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.blend import blend
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.report import linear_coefficients, r_squared, variance_shares
@@ -17,8 +17,6 @@ from gmrf.estimators.summary import Summary
 from gmrf.learning import fit_correlation
 from gmrf.linalg.boundary import boundary
 
-PRIOR_BLEND = {"flexible": 0.5, "full": 0.5, "features": 0.0, "graph": 0.0}
-BLEND_SPREAD = 0.15
 ENOUGH_IN_TAILS = 10  # held-out errors beyond a quantile, for it to be read from them
 
 
@@ -99,35 +97,33 @@ class GraphRegressor(GraphEstimator):
         model, pilot = problem.learn()
         self.model_, self.is_exact_ = model, problem.is_exact
 
-        folds, held_out, finals = problem.folds(data), {}, {}
+        folds, means, finals = problem.folds(data), pd.DataFrame(), {}
         is_held = folds.any(axis=1)
-        for name, process in model.processes.items():
-            posterior = problem.posterior(model, name)
-            mean, variance = (part[is_held] for part in posterior.held_out(folds))
-            held_out[name] = process.warp.moments(mean[:, 0], variance)[0]
-            finals[name] = posterior.mean(problem.everything)[:, 0]
+        for name, fit in model.fits.items():
+            warp, posterior = fit.process.warp, problem.posterior(model, name)
+            mean, variance = posterior.held_out(folds)
+            means[name] = warp.moments(mean[:, 0], variance)[0]
+            if name in ("flexible", "full"):  # the others are seldom part of the blend
+                finals[name] = posterior.mean(problem.everything)[:, 0]
             if name == "flexible":
-                # The weights have seen the held-out labels, which flatters the errors a little.
-                optimism = 1 + model.freedom[name] / len(pilot.places)
-                errors = (process.warp(y[is_held]) - mean)[:, 0] / np.sqrt(variance)
-                self.errors_ = np.sort(np.abs(errors)) * optimism
+                errors = ((warp(y) - mean)[:, 0] / np.sqrt(variance))[is_held]
+                # The weights have seen the held-out labels, which shrinks those errors a little.
+                self.errors_ = np.abs(errors) * (1 + fit.freedom / len(y))
                 warped_variance = posterior.variance(problem.everything)
             del posterior  # it can be large, and so can the next
-        self.blend_ = _blend(pd.DataFrame(held_out), y[is_held, 0])
-        self.forecast_ = self._blended(finals, warped_variance)
+        self.blend_ = blend(model.fits, (means - y)[is_held])
+        self.forecast_ = self._blended(problem, finals, warped_variance)
 
-        residuals = y[:, 0] - finals["features"][problem.labelled]
-        residuals[is_held] = y[is_held, 0] - held_out["features"]
-        everywhere = np.full(data.graph.num_nodes, np.nan)
-        everywhere[problem.labelled] = self.scale_ * (residuals - residuals.mean())
-        self.correlation_ = fit_correlation(data.graph, everywhere, seed=self.seed)
-        self.alpha_, self.beta_ = self.correlation_.alpha, self.correlation_.beta
-        self.coefficients_ = linear_coefficients(data, model.processes["full"], pilot)
-        self.shares_ = variance_shares(model.processes["full"], pilot)
-        held_out["model"] = pd.DataFrame(held_out).dot(pd.Series(self.blend_)).to_numpy()
+        means["model"] = means[list(self.blend_)] @ pd.Series(self.blend_)
         self.scores_ = {
-            name: r_squared(y[is_held, 0], held_out[name]) for name in ("model", "features", "graph")
+            name: r_squared(y[is_held, 0], means[name][is_held]) for name in ("model", "features", "graph")
         }
+        residuals = data.y.copy()
+        residuals[problem.labelled] = self.scale_ * (y[:, 0] - means["features"])
+        self.correlation_ = fit_correlation(data.graph, residuals - np.nanmean(residuals), seed=self.seed)
+        self.alpha_, self.beta_ = self.correlation_.alpha, self.correlation_.beta
+        self.coefficients_ = linear_coefficients(data, model.fits["full"].process, pilot)
+        self.shares_ = variance_shares(model.fits["full"].process, pilot)
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if self.model_ is None:
@@ -143,24 +139,29 @@ class GraphRegressor(GraphEstimator):
             return self.forecast_
         known, values = self._standardised(training), self._standardised(data)
         problem = Problem.carried_over(training, known, data, values, self.method, self.seed)
-        finals, wanted = {}, slice(-data.graph.num_nodes, None)
-        for name in {"flexible"} | {name for name, share in self.blend_.items() if share}:
-            posterior = problem.posterior(model, name)
-            finals[name] = posterior.mean(problem.everything)[wanted, 0]
-            if name == "flexible":
-                warped_variance = posterior.variance(problem.everything)[wanted]
-            del posterior
-        return self._blended(finals, warped_variance)
+        posterior = problem.posterior(model, "flexible")
+        mean, variance = posterior.mean(problem.everything)[:, 0], posterior.variance(problem.everything)
+        del posterior
+        forecast = self._blended(problem, {"flexible": mean}, variance)
+        return Forecast(*(values[-data.graph.num_nodes :] for values in astuple(forecast)))
 
-    def _blended(self, means: dict[str, np.ndarray], warped_variance: np.ndarray) -> Forecast:
-        unwarped = means | {"flexible": self._warp.moments(means["flexible"], warped_variance)[0]}
-        mean: Any = sum(share * unwarped[name] for name, share in self.blend_.items() if share)
+    def _blended(
+        self, problem: Problem, means: dict[str, np.ndarray], warped_variance: np.ndarray
+    ) -> Forecast:
+        """`means` has the flexible process's, and any others that are at hand."""
+        assert self.model_ is not None
+        missing = {
+            name: problem.posterior(self.model_, name).mean(problem.everything)[:, 0]
+            for name in self.blend_.keys() - means.keys()
+        }
+        unwarped = means | missing | {"flexible": self._warp.moments(means["flexible"], warped_variance)[0]}
+        mean: Any = sum(share * unwarped[name] for name, share in self.blend_.items())
         return Forecast(mean, means["flexible"], warped_variance)
 
     @property
     def _warp(self) -> Any:
         assert self.model_ is not None
-        return self.model_.processes["flexible"].warp
+        return self.model_.fits["flexible"].process.warp
 
     def _quantile(self, level: float) -> float:
         """Of the size of a standardised error: from the held-out ones, or Student's if they are too few."""
@@ -203,14 +204,3 @@ class GraphRegressor(GraphEstimator):
             else ()
         )
         return Summary("", facts, tables, self.correlation_.notes + omitted)
-
-
-def _blend(predictions: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
-    """Shares that sum to 1, which move away from `PRIOR_BLEND` as far as held-out errors justify."""
-    prior = np.array([PRIOR_BLEND[name] for name in predictions])
-    errors = predictions.to_numpy() - y[:, None]
-    errors /= np.sqrt(np.mean(errors**2, axis=0).min())
-    summed = 100 * np.sqrt(len(y))
-    design = np.vstack([errors, np.eye(len(prior)) / BLEND_SPREAD, np.full(len(prior), summed)])
-    shares = nnls(design, np.r_[np.zeros(len(y)), prior / BLEND_SPREAD, summed])[0]
-    return dict(zip(predictions, (shares / shares.sum()).tolist(), strict=True))

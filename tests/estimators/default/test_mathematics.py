@@ -110,7 +110,7 @@ def test_the_exact_route_is_kriging(learned):
     problem, _, model = learned
     nodes, labelled = np.arange(problem.inputs.num_nodes), problem.labelled
     fields = problem.inputs.covariances(model.fields, nodes, nodes)[1]
-    K = model.processes["full"].among(problem.inputs.columns, fields)[0]
+    K = model.fits["full"].process.among(problem.inputs.columns, fields)[0]
     posterior, values = problem.posterior(model, "full"), np.full(len(nodes), np.nan)
     known = np.arange(len(labelled)) != 7
     values[labelled[known]] = problem.Y[known, 0]
