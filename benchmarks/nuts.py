@@ -27,12 +27,14 @@ def model(car: type, W: csr_matrix, counts: np.ndarray) -> None:
     numpyro.sample("counts", dist.Poisson(30 * jax.numpy.exp(risk)), obs=counts)
 
 
-def run(name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int) -> tuple[float, float]:
+def run(
+    name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int, depth: int
+) -> tuple[float, float]:
     """The effective samples of the median node's risk, and the seconds taken."""
     numpyro.enable_x64()
     start, busy = time.perf_counter(), time.process_time()
     car = gmrf.distributions.CAR if name == "gmrf" else dist.CAR
-    mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=samples, progress_bar=False)
+    mcmc = MCMC(NUTS(model, max_tree_depth=depth), num_warmup=warmup, num_samples=samples, progress_bar=False)
     mcmc.run(jax.random.key(0), car, W, counts, extra_fields=["num_steps"])
     draws = jax.device_get(mcmc.get_samples())
     seconds, busy = time.perf_counter() - start, time.process_time() - busy
@@ -69,6 +71,7 @@ def main() -> None:
     )
     arguments.add_argument("--warmup", type=int, default=200)
     arguments.add_argument("--samples", type=int, default=400)
+    arguments.add_argument("--depth", type=int, default=10, help="the deepest tree")
     arguments.add_argument("--patience", type=float, default=3600, help="seconds for NumPyro; 0 skips it")
     options = arguments.parse_args()
     random = (GRAPHS[kind](size) for size in options.nodes for kind in options.graphs)
@@ -78,7 +81,13 @@ def main() -> None:
         risk = gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0))[connected] / np.sqrt(
             graph.degrees[connected]
         )
-        job = W, np.random.default_rng(0).poisson(30 * np.exp(risk)), options.warmup, options.samples
+        job = (
+            W,
+            np.random.default_rng(0).poisson(30 * np.exp(risk)),
+            options.warmup,
+            options.samples,
+            options.depth,
+        )
         print(f"{connected.sum():,} nodes", flush=True)
         race(job, options.patience)
 
