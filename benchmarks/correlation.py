@@ -100,7 +100,8 @@ def main() -> None:
             step_seconds = step_seconds or timed(gradient_step(S, residuals), 2)[0]
             seconds, fit = timed(ours, 3)
             print(
-                f"{name:<44} warm {seconds:7.3f} s  peer 100 × {step_seconds:.1f} s  {100 * step_seconds / seconds:6.0f}×  "
+                f"{name:<44} warm {seconds:7.3f} s  peer 100 × {step_seconds:.1f} s  "
+                f"{100 * step_seconds / seconds:6.0f}×  "
                 f"found {fit.alpha:.3f} ± {fit.alpha_se:.3f}; {fit.num_probes} probes × {fit.depth}"
             )
 

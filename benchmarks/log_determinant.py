@@ -53,7 +53,8 @@ def main() -> None:
         ]:
             theirs, samples = timed(lambda peer=peer: np.asarray(peer()), 2)
             needed = (samples.std(ddof=1) / (1e-3 * value)) ** 2
-            line += f"; {name} {samples.mean():.0f}, needs {needed:.0f} probes: {theirs * needed / PROBES / seconds:.1f}×"
+            ratio = theirs * needed / PROBES / seconds
+            line += f"; {name} {samples.mean():.0f}, needs {needed:.0f} probes: {ratio:.1f}×"
         print(line, flush=True)
 
 

@@ -1,6 +1,7 @@
 """Time and peak memory to build a graph, learn α and β and propagate. The default is the size of ogbn-products."""
 
 import argparse
+import warnings
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def main() -> None:
         print(f"{name:<26} {seconds:7.2f} s   peak {peak_gib():.2f} GiB", flush=True)
         return result
 
+    warnings.simplefilter("ignore", gmrf.GraphWarning)  # chance repeats a few pairs
     graph = stage("build", lambda: gmrf.Graph.from_edges(pairs))
     field = stage(
         "prepare and smooth",

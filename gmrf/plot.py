@@ -188,7 +188,14 @@ def _draw(ax: Axes, graph: Graph, colours: np.ndarray, positions: Any, style: di
     ax.set_aspect("equal")
     size = np.clip(30_000 / graph.num_nodes, 0.5, 100)
     return ax.scatter(
-        *points.T, s=size, c=colours, linewidths=0, plotnonfinite=True, rasterized=True, **style
+        points[:, 0],
+        points[:, 1],
+        s=size,
+        c=colours,
+        linewidths=0,
+        plotnonfinite=True,
+        rasterized=True,
+        **style,
     )
 
 

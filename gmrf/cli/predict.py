@@ -32,7 +32,7 @@ def predict(
 ) -> None:
     """Fill in the empty cells of one column of a node table.
 
-    Writes node, prediction, std, lower, upper and observed; for classes: node, prediction, probability and observed.
+    Writes node, prediction, std, lower, upper, observed; or, for classes, node, prediction, probability, observed.
 
     \b
     Examples:
@@ -54,7 +54,7 @@ def predict(
             estimator = (gmrf.GraphClassifier() if is_text else gmrf.GraphRegressor()).fit(graph, X, y)
         table, summary = _rows(estimator, graph, X, y, level), estimator.summary()
     if model is not None:
-        title = f"Used {model} on {len(table):,} nodes with {table.observed.sum():,} labels. It holds a {summary.title}"
+        title = f"{len(table):,} nodes and {table.observed.sum():,} labels, through the saved {summary.title}"
         summary = replace(summary, title=title, notes=tuple(dict.fromkeys(graph.notes + summary.notes)))
     elif task == Task.auto and not is_text and y.nunique() <= FEW_CODES and (y.dropna() % 1 == 0).all():
         note = f"{y.name} was taken as a quantity. If its numbers are codes for classes, use --task classification."

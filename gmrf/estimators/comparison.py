@@ -91,8 +91,8 @@ def _test_nodes(data: NodeData, train_fraction: float, num_splits: int, seed: in
     num_train = round(train_fraction * len(labelled))
     if not 1 <= num_train <= len(labelled) - 2 or num_splits < 1:
         raise ValueError(
-            f"{num_splits} splits of {len(labelled):,} labels at a train fraction of {train_fraction} leave nothing "
-            "to train on or to score."
+            f"{num_splits} splits of {len(labelled):,} labels at a train fraction of {train_fraction} "
+            "leave nothing to train on or to score."
         )
     return [rng.permutation(labelled)[num_train:] for _ in range(num_splits)]
 

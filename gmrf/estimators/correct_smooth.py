@@ -19,7 +19,7 @@ from gmrf.inference import smooth_features
 from gmrf.inference.correct_smooth import corrected
 
 # Gentler settings come first, and win ties.
-GRIDS = {
+GRIDS: dict[str, tuple[Any, ...]] = {
     "correction_alpha": (0.6, 0.9),
     "scale": (0.0, 1.0, "auto"),
     "smoothing_alpha": (0.0, 0.3, 0.5, 0.65, 0.8, 0.9),

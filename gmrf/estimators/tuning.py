@@ -45,7 +45,7 @@ def propagation_errors(graph: Graph, residuals: np.ndarray, folds: np.ndarray, g
 
     `residuals` is (nodes, folds), and is read only at nodes in some fold.
     """
-    adjacency, labelled, alphas = normalized_adjacency(graph), folds.any(axis=1), np.asarray(grid, float)
+    adjacency, labelled, alphas = normalized_adjacency(graph), folds.sum(axis=1) > 0, np.asarray(grid, float)
     is_known = labelled[:, None] & ~folds
     hidden = adjacency.enter(~is_known)
     pull = np.asarray(adjacency.matrix @ adjacency.enter(np.where(is_known, residuals, 0))) * hidden

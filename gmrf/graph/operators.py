@@ -77,7 +77,7 @@ class NormalizedAdjacency:
         return tuple(replace(self, weights=part, parts=()).matrix for part in self.parts)
 
     def assemble(self, build: Callable[["NormalizedAdjacency"], Any]) -> Any:
-        """`build(self)`: a pytree for the device that is a sum over rows of W, so that a split graph can split it."""
+        """`build(self)`, for a pytree that is a sum over the rows of W. A split graph builds it in pieces."""
         return build(self)
 
     def mixed(self, coefficients: np.ndarray) -> "NormalizedAdjacency":

@@ -54,8 +54,11 @@ def summed(function: Callable[..., Any], whole: Any, *arguments: Any) -> Any:
     def on_device(pieces: Any, arguments: Any) -> Any:
         return jax.lax.psum(function(jax.tree.map(lambda leaf: leaf[0], pieces), *arguments), AXIS)
 
-    specs = {"in_specs": (PartitionSpec(AXIS), PartitionSpec()), "out_specs": PartitionSpec()}
-    return jax.shard_map(on_device, mesh=whole.mesh, check_vma=False, **specs)(whole.pieces, arguments)
+    split, same = PartitionSpec(AXIS), PartitionSpec()
+    mapped = jax.shard_map(
+        on_device, mesh=whole.mesh, in_specs=(split, same), out_specs=same, check_vma=False
+    )
+    return mapped(whole.pieces, arguments)
 
 
 @jax.jit

@@ -1,0 +1,43 @@
+"""Imports point up the layout, never down."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "gmrf"
+LAYERS = [
+    *("linalg", "graph", "models", "sampling", "inference", "learning", "synthetic", "estimators"),
+    *("networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
+]
+
+
+def layers_imported(source, package):
+    """A bare `import gmrf` reaches every name, so it counts as the highest layer that has any."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            modules = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules = [resolve_name("." * node.level + (node.module or ""), package)]
+        else:
+            continue
+        yield from ([*module.split("."), "plot"][1] for module in modules if module.split(".")[0] == "gmrf")
+
+
+def test_every_form_of_import_is_seen():
+    source = "import gmrf\nfrom ..learning import exact\ndef f():\n    import gmrf.tasks.links, numpy"
+    assert list(layers_imported(source, "gmrf.graph")) == ["plot", "learning", "tasks"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_earlier_ones(layer):
+    paths = list((PACKAGE / layer).rglob("*.py")) or [PACKAGE / f"{layer}.py"]
+    for path in paths:
+        package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
+        imported = set(layers_imported(path.read_text("utf-8"), package))
+        assert imported <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+
+
+def test_every_layer_is_listed():
+    assert {path.stem for path in PACKAGE.iterdir()} - {"__init__", "__pycache__", "py"} == set(LAYERS)
