@@ -16,6 +16,7 @@ _BY_MODULE = {
     "estimators.default.classifier": ["GraphClassifier"],
     "estimators.default.regressor": ["Forecast", "GraphRegressor"],
     "estimators.default.fields": ["Field"],
+    "estimators.default.likelihood": ["ProcessFit"],
     "estimators.default.model": ["Model"],
     "estimators.default.process": ["Process"],
     "estimators.default.softmax": ["Softmax"],

@@ -5,13 +5,13 @@ import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-from gmrf.estimators.default.likelihood import Fit
+from gmrf.estimators.default.likelihood import ProcessFit
 
 SPREAD = 0.15  # of a share about its prior value
 LEAST_SHARE = 0.01  # a smaller one is not worth its solve
 
 
-def blend(fits: dict[str, Fit], errors: pd.DataFrame) -> dict[str, float]:
+def blend(fits: dict[str, ProcessFit], errors: pd.DataFrame) -> dict[str, float]:
     """Shares that sum to 1. They start from the evidence, and move as far as the held-out `errors` justify.
 
     The flexible process takes half of the full one's prior share. Its own evidence is not used: that rewards

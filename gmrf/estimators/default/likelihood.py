@@ -23,7 +23,7 @@ WARP_LIMITS = np.array([[-1.5, -0.7], [1.5, 1.0]])  # tied labels would reward a
 
 
 @dataclass(frozen=True)
-class Fit:
+class ProcessFit:
     """A process with its learned weights.
 
     Attributes:
@@ -47,7 +47,7 @@ class _Point(NamedTuple):
     derivatives: list[Derivatives]
 
 
-def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool) -> Fit:
+def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool) -> ProcessFit:
     """The best process for (labels, outputs) values."""
     parts = [*start.terms, start.noise]
     mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
@@ -90,7 +90,7 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
             break
     freedom = np.trace(np.linalg.solve(information + precision, information))
     occam = (np.linalg.slogdet(information + precision)[1] - np.linalg.slogdet(precision)[1]) / 2
-    return Fit(
+    return ProcessFit(
         point.process, float(-point.loss - occam), float(freedom), float(1 / np.median(inverse.diagonal()))
     )
 

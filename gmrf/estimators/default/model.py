@@ -9,7 +9,7 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.exact import ExactPosterior, is_affordable
 from gmrf.estimators.default.fields import Field
 from gmrf.estimators.default.inputs import Columns, Inputs
-from gmrf.estimators.default.likelihood import Fit, maximise
+from gmrf.estimators.default.likelihood import ProcessFit, maximise
 from gmrf.estimators.default.matrix_free import MatrixFreePosterior
 from gmrf.estimators.default.pilot import choose_pilot
 from gmrf.estimators.default.process import starting_fields, starting_processes
@@ -26,7 +26,7 @@ class Model:
     """The graph fields, and a fit of each of `starting_processes`."""
 
     fields: tuple[Field, ...]
-    fits: dict[str, Fit]
+    fits: dict[str, ProcessFit]
 
 
 @dataclass(frozen=True)

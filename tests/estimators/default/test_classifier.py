@@ -76,9 +76,10 @@ def test_class_names_and_node_order_do_not_matter(case, names):
     np.testing.assert_allclose(probabilities.sort_index()[names], fitted.predict_proba(), atol=1e-4)
 
 
-def test_clones_and_pickles_repeat_it_exactly(case):
+def test_clones_pickles_and_saved_files_repeat_it_exactly(tmp_path, case):
     graph, X, _, y, fitted = case
-    for copy in (clone(fitted).fit(graph, X, y), pickle.loads(pickle.dumps(fitted))):
+    gmrf.save(fitted, path := tmp_path / "model.gmrf")
+    for copy in (clone(fitted).fit(graph, X, y), pickle.loads(pickle.dumps(fitted)), gmrf.load(path)):
         np.testing.assert_array_equal(copy.predict_proba(), fitted.predict_proba())
 
 

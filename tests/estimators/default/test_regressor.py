@@ -146,10 +146,11 @@ def test_node_order_and_the_scale_of_weights_do_not_matter(case):
 
 
 @pytest.mark.parametrize("method", ROUTES)
-def test_clones_and_pickles_repeat_it_exactly(case, method):
+def test_clones_pickles_and_saved_files_repeat_it_exactly(tmp_path, case, method):
     graph, X, _, y, _ = case
     fitted = GraphRegressor(method=method).fit(graph, X, y)
-    for copy in (clone(fitted).fit(graph, X, y), pickle.loads(pickle.dumps(fitted))):
+    gmrf.save(fitted, path := tmp_path / "model.gmrf")
+    for copy in (clone(fitted).fit(graph, X, y), pickle.loads(pickle.dumps(fitted)), gmrf.load(path)):
         np.testing.assert_array_equal(copy.predict_interval(), fitted.predict_interval())
     assert all(name.endswith("_") for name in vars(fitted).keys() - fitted.get_params().keys())
 
