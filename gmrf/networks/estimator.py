@@ -17,6 +17,7 @@ from gmrf.estimators.summary import Summary
 from gmrf.graph.coupling import unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.boundary import boundary
+from gmrf.linalg.operators import Shifted
 from gmrf.networks.labels import centre_and_scale, hold_out, scaled_targets
 from gmrf.networks.layers import Layer
 from gmrf.networks.neighbourhood import Neighbourhood
@@ -26,7 +27,7 @@ from gmrf.networks.training import Schedule, Trained, check_counts, polished_wei
 
 DEPTHS = (1, 2, 3)
 CHECK_EVERY = 5
-JOINT_ROUNDS = 2
+STRONG_ALPHA = 0.999
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -97,20 +98,28 @@ class NetworkEstimator(GraphEstimator):
         if data.classes is not None:
             raise ValueError("Joint training is for regression, and y holds classes.")
 
-        def correlation(outputs: np.ndarray) -> tuple[Any, float]:
+        def correlation(module: Network) -> tuple[Any, float]:
             field = LabelPropagation("likelihood" if alpha is None else alpha, seed=self.seed)
-            field._learn(data, data.y - self.centre_ - self.scale_ * outputs[:, 0])
+            field._learn(data, data.y - self.centre_ - self.scale_ * self._outputs(module, data)[:, 0])
             return field.alpha_, field.beta_
 
         with jax.enable_x64(False):
             trained, nodes = self._search(data)
             start = _silenced(self._build(*self.sizes_, self.depth_))
-            for _ in range(JOINT_ROUNDS if alpha is None else 1):
-                precision = unit_precision(data.graph, correlation(self._outputs(trained.module, data))[0])
-                trained = train(start, CorrelatedLoss(nodes, precision), self._schedule())
+
+            def turn(alpha: Any) -> tuple[Trained, Shifted]:
+                precision = unit_precision(data.graph, alpha)
+                return train(start, CorrelatedLoss(nodes, precision), self._schedule()), precision
+
+            if alpha is None:
+                first = correlation(trained.module)[0]
+                # Least squares absorbs the field's smoothest mode, which can hide a higher peak near α = 1.
+                starts = [first] if isinstance(first, dict) or first > 0.9 else [first, STRONG_ALPHA]
+                trained = min((turn(one)[0] for one in starts), key=lambda run: float(run.held_out_loss))
+            trained, precision = turn(correlation(trained.module)[0])
             self._finish(trained, CorrelatedLoss(nodes.on_all_labels(), precision))
         self.data_ = data
-        return correlation(self._outputs(self.module_, data))
+        return correlation(self.module_)
 
     def _search(self, data: NodeData) -> tuple[Trained, NodeLoss]:
         """Train at each depth with some labels held out, and return the best."""
