@@ -72,6 +72,9 @@ class _WholeGraphEstimator(BaseEstimator):
         check_is_fitted(self, "weights_")
         union, starts, table = _union(graphs, features)
         table = pd.DataFrame(self.encoder_.matched(table)).set_axis(self.encoder_.columns, axis=1)
+        for name in self.encoder_.categories:
+            if table[name].dtype.kind == "f" and table[name].notna().any():
+                raise ValueError(f"Feature {name!r} was fitted as categories, but now holds floats.")
         graph_set = GraphSet(union.adjacency, starts, self._node_rows(union, table))
         if self.method_ == "gin":
             return outputs(with_weights(self._network(), self.weights_), graph_set)

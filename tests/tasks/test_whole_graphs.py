@@ -114,6 +114,13 @@ def test_structure_alone_classifies_and_a_lone_class_does_no_harm():
     assert model.predict([PATH, TRIANGLES]).tolist() == [1, 0]
 
 
+def test_categories_that_come_back_as_floats_are_refused():
+    model = gmrf.WholeGraphClassifier().fit([PATH, PATH], [[1] * 6, [2] * 6], ["a", "b"])
+    assert model.predict([PATH], [[2] * 6]) == ["b"]
+    with pytest.raises(ValueError, match="fitted as categories"):
+        model.predict([PATH], [[2.0] * 6])
+
+
 def test_continuous_features_go_to_gin_by_default_and_are_summed_by_wl(molecules):
     graphs, rng = molecules[0], np.random.default_rng(0)
     tables = [pd.DataFrame({"mass": rng.normal(size=graph.num_nodes)}) for graph in graphs]
