@@ -6,7 +6,7 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
 from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.model import Model, Problem
+from gmrf.estimators.default.model import Model, Problem, one_blas_thread
 from gmrf.estimators.default.report import variance_shares
 from gmrf.estimators.default.softmax import Softmax
 from gmrf.estimators.summary import Summary
@@ -35,6 +35,7 @@ class GraphClassifier(GraphEstimator):
     def __init__(self, *, method: str = "auto", seed: int = 0) -> None:
         self.method, self.seed = method, seed
 
+    @one_blas_thread()
     def _fit(self, data: NodeData) -> None:
         counts = np.nansum(data.one_hot(), axis=0)
         self.frequencies_, self.model_ = counts.clip(0.5) / counts.clip(0.5).sum(), None
@@ -69,6 +70,7 @@ class GraphClassifier(GraphEstimator):
         }
         self.num_held_out_ = len(labels)
 
+    @one_blas_thread()
     def _predict(self, data: NodeData) -> np.ndarray:
         training = self.data_
         if self.model_ is None:

@@ -1,9 +1,12 @@
 """The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.exact import ExactPosterior, is_affordable
@@ -19,6 +22,13 @@ METHODS = ("auto", "exact", "matrix-free")
 MAX_EXACT_CELLS = 50_000_000
 ENOUGH_HELD_OUT = 600
 FAINT = 0.1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy, SciPy and XLA each keep a pool of threads, and the pools fight when short calls alternate."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.blend import blend
 from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.model import Problem
+from gmrf.estimators.default.model import Problem, one_blas_thread
 from gmrf.estimators.default.report import linear_coefficients, r_squared, variance_shares
 from gmrf.estimators.summary import Summary
 from gmrf.learning import fit_correlation
@@ -86,6 +86,7 @@ class GraphRegressor(GraphEstimator):
         ends = (self._warp.inverse(forecast.warped_mean + sign * reach) + shift for sign in (-1, 1))
         return tuple(data.indexed(self._in_units(data, end)) for end in ends)
 
+    @one_blas_thread()
     def _fit(self, data: NodeData) -> None:
         labels = data.y[data.observed]
         self.centre_, self.scale_ = float(labels.mean()), float(labels.std())
@@ -132,6 +133,7 @@ class GraphRegressor(GraphEstimator):
         return self._in_units(data, self._forecast(data).mean)
 
     @boundary
+    @one_blas_thread()
     def _forecast(self, data: NodeData) -> Forecast:
         training, model = self.data_, self.model_
         assert model is not None
