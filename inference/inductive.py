@@ -1,6 +1,6 @@
 """Fit on one set of values and predict another, with none of its labels and with 30% of them.
 
-The published slides show these runs only as plots. Each figure here stands beside that of a fit to the second
+No published figures for these runs are at hand. Each of ours stands beside that of a fit to the second
 set's own labels, and the published figure for such a fit.
 """
 

@@ -54,17 +54,17 @@ class Reading:
         """What was tidied is left in `graph.notes`, for the summary."""
         from gmrf.graph import GraphWarning, read_graph
 
-        layout = {"skip": self.edge_skip, "header": self.edge_header, "sheet": self.edge_sheet}
-        ends, options = (
-            names(self.ends) or None,
-            self._format() | {"encoding": self.edge_encoding or self.encoding},
-        )
+        ends = names(self.ends) or None
         try:
             with warnings.catch_warnings(action="ignore", category=GraphWarning):
-                return read_graph(path, nodes, self.weight, self.edge_type, ends, **layout, **options)
+                return read_graph(path, nodes, self.weight, self.edge_type, ends, **self.edge_options())
         except ValueError as error:
             message = str(error)
-            for option in layout:  # the library's names for them belong to the node table here
+            for option in (
+                "skip",
+                "header",
+                "sheet",
+            ):  # the library's names for them belong to the node table here
                 message = message.replace(f"the {option} option", f"the --edge-{option} option")
             raise ValueError(message) from None
 
@@ -83,6 +83,10 @@ class Reading:
         y = table.pop(find_column(table.columns, target, nodes))
         X = feature_file(features, len(table)) if is_feature_file(features) else table
         return self.graph(edges, table.index), X, y
+
+    def edge_options(self) -> dict[str, Any]:
+        layout = {"skip": self.edge_skip, "header": self.edge_header, "sheet": self.edge_sheet}
+        return self._format() | layout | {"encoding": self.edge_encoding or self.encoding}
 
     def _format(self) -> dict[str, Any]:
         separator = "\t" if self.separator in ("tab", r"\t") else self.separator

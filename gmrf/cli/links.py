@@ -89,8 +89,7 @@ def _listed(reading: Reading, path: Path, nodes: Any, column: str | None = None)
     from gmrf.graph.edge_lists import read_edges
     from gmrf.graph.layout import read_cells
 
-    layout = {"skip": reading.edge_skip, "header": reading.edge_header, "sheet": reading.edge_sheet}
-    cells = read_cells(path, TableOptions(**layout, **reading._format()), "edges")  # type: ignore[arg-type]
+    cells = read_cells(path, TableOptions(**reading.edge_options()), "edges")
     listed = read_edges(cells, nodes, None, column, names(reading.ends) or None)
     return nodes.to_numpy()[listed.pairs], listed.types
 

@@ -77,18 +77,22 @@ class Logistic(GraphEstimator):
     task = "classification"
 
     def _fit(self, data: NodeData) -> None:
-        counts = np.nansum(data.one_hot(), axis=0)
-        self.weights_ = np.zeros((len(data.encoder.names), len(counts)))
-        self.biases_ = np.where(counts > 0, 0, -np.inf)
-        if data.encoder.names and np.count_nonzero(counts) > 1:
-            model = LogisticRegression(max_iter=1000).fit(data.features[data.observed], data.y[data.observed])
-            fitted = np.flatnonzero(counts)[
-                -len(model.coef_) :
-            ]  # of two classes, only the second has weights
-            self.weights_[:, fitted], self.biases_[fitted] = model.coef_.T, model.intercept_
+        rows, one_hot = data.features[data.observed], data.one_hot()[data.observed]
+        self.weights_, self.biases_ = logistic_weights(rows, one_hot, max_iter=1000)
 
     def _predict(self, data: NodeData) -> np.ndarray:
         return softmax(data.features @ self.weights_ + self.biases_, axis=1)
+
+
+def logistic_weights(X: Any, one_hot: np.ndarray, **settings: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(features, classes) weights and (classes,) biases. A class without examples gets no probability."""
+    is_seen = one_hot.any(axis=0)
+    weights, biases = np.zeros((X.shape[1], one_hot.shape[1])), np.where(is_seen, 0, -np.inf)
+    if X.shape[1] and np.count_nonzero(is_seen) > 1:
+        model = LogisticRegression(**settings).fit(X, one_hot.argmax(axis=1))
+        fitted = np.flatnonzero(is_seen)[-len(model.coef_) :]  # of two classes, only the second has weights
+        weights[:, fitted], biases[fitted] = model.coef_.T, model.intercept_
+    return weights, biases
 
 
 class Given(GraphEstimator):

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
+
+from gmrf.estimators.bases import logistic_weights
 
 PENALTIES = (1.0, 0.1, 0.01, 0.001, 0.0001)  # in units of the columns' total variance
 
@@ -39,14 +41,4 @@ def _ridge(X: Any, values: np.ndarray, penalty: float) -> tuple[np.ndarray, np.n
 
 
 def _logistic(X: Any, one_hot: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """A class that a fold leaves without examples gets no probability."""
-    seen = np.flatnonzero(one_hot.any(axis=0))
-    coefficients, intercepts = (
-        np.zeros((X.shape[1], one_hot.shape[1])),
-        np.where(one_hot.any(axis=0), 0, -np.inf),
-    )
-    if len(seen) > 1:
-        model = LogisticRegression(C=1 / penalty, solver="newton-cg").fit(X, one_hot.argmax(axis=1))
-        fitted = seen[-len(model.coef_) :]  # of two classes, only the second has weights
-        coefficients[:, fitted], intercepts[fitted] = model.coef_.T, model.intercept_
-    return coefficients, intercepts
+    return logistic_weights(X, one_hot, C=1 / penalty, solver="newton-cg")

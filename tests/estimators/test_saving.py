@@ -42,6 +42,20 @@ def test_ids_types_and_sparse_features_survive(ids, tmp_path):
     np.testing.assert_array_equal(loaded.predict(), estimator.predict())
 
 
+def test_fits_and_the_estimators_of_other_tasks_survive(problem, tmp_path):
+    graphs = [gmrf.synthetic.grid(2, side) for side in range(2, 12)]
+    links, sizes = (
+        gmrf.LinkPredictor().fit(problem.graph),
+        gmrf.WholeGraphRegressor().fit(graphs, None, range(10)),
+    )
+    fit = gmrf.learning.fit_attributes(problem.graph, problem.X)
+    gmrf.save([links, sizes, fit], tmp_path / "model")
+    loaded = gmrf.load(tmp_path / "model")
+    pd.testing.assert_series_equal(loaded[0].suggest(0), links.suggest(0))
+    np.testing.assert_array_equal(loaded[1].predict(graphs), sizes.predict(graphs))
+    np.testing.assert_array_equal(gmrf.sampling.sample(loaded[2].model), gmrf.sampling.sample(fit.model))
+
+
 def test_a_foreign_base_is_sent_to_joblib_and_nothing_is_written(problem, tmp_path):
     with pytest.raises(ValueError, match=r"Ridge.*joblib"):
         gmrf.save(
