@@ -30,9 +30,7 @@ def main() -> None:
         return model.smooth(model.correct(soft, *given), *given).numpy()
 
     def accuracies(*scores: np.ndarray) -> str:
-        return "accuracy " + " and ".join(
-            f"{np.mean((s.argmax(axis=1) == classes)[~known]):.4f}" for s in scores
-        )
+        return "accuracy " + " and ".join(f"{np.mean((s.argmax(axis=1) == classes)[~known]):.4f}" for s in scores)
 
     for alpha, scale in [(0.8, "auto"), (0.98, "auto"), (0.98, 1.0)]:
         ours = partial(correct_and_smooth, graph, base, np.where(known, classes, np.nan), alpha, 0.8, scale)

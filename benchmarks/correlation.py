@@ -30,9 +30,7 @@ def profile(S: csr_array, residuals: np.ndarray, alpha: float) -> float:
 
 
 def brent(S: csr_array, residuals: np.ndarray) -> Any:
-    return minimize_scalar(
-        lambda t: -profile(S, residuals, np.tanh(t)), bounds=(-5, 5), options={"xatol": 2e-3}
-    )
+    return minimize_scalar(lambda t: -profile(S, residuals, np.tanh(t)), bounds=(-5, 5), options={"xatol": 2e-3})
 
 
 def shortfall(S: csr_array, residuals: np.ndarray, fit: Any, best: Any) -> str:
@@ -59,9 +57,7 @@ def gradient_step(S: csr_array, residuals: np.ndarray) -> Any:
             return self
 
     def multiplier(matrix: csr_array) -> Any:
-        tensor = torch.sparse_csr_tensor(
-            matrix.indptr, matrix.indices, matrix.data, matrix.shape, dtype=torch.float32
-        )
+        tensor = torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape, dtype=torch.float32)
         return partial(torch.matmul, tensor)
 
     hidden, known = np.isnan(residuals), np.nan_to_num(residuals)
@@ -83,17 +79,10 @@ def main() -> None:
     options = arguments.parse_args()
     for size, kind in product(options.nodes, options.graphs):
         graph = GRAPHS[kind](size)
-        S, hidden, step_seconds = (
-            peer_adjacency(graph),
-            np.random.default_rng(1).random(graph.num_nodes) < 0.7,
-            0.0,
-        )
+        S, hidden, step_seconds = (peer_adjacency(graph), np.random.default_rng(1).random(graph.num_nodes) < 0.7, 0.0)
         for alpha in options.alphas:
             residuals = np.where(hidden, np.nan, gmrf.sampling.sample(gmrf.ResidualModel(graph, alpha, 1.0)))
-            name, ours = (
-                f"{kind} {size:,}: α = {alpha}",
-                partial(gmrf.learning.fit_correlation, graph, residuals),
-            )
+            name, ours = (f"{kind} {size:,}: α = {alpha}", partial(gmrf.learning.fit_correlation, graph, residuals))
             if kind in ("map", "grid"):
                 race(name, ours, partial(brent, S, residuals), partial(shortfall, S, residuals))
                 continue

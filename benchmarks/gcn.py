@@ -30,20 +30,12 @@ FEATURES, WIDTH, CLASSES = 64, 64, 8
 
 
 def ours(graph: gmrf.Graph, X: np.ndarray, classes: np.ndarray, start: Network) -> Callable[[], float]:
-    neighbourhood, rows, enter = (
-        start.neighbourhood(graph),
-        device_rows(graph, X),
-        normalized_adjacency(graph).enter,
-    )
+    neighbourhood, rows, enter = (start.neighbourhood(graph), device_rows(graph, X), normalized_adjacency(graph).enter)
     targets, mask = enter(classes.astype(np.int32)), enter(np.ones(len(X), bool))
 
     def run() -> float:
-        objective = NodeLoss(
-            neighbourhood, prepared_inputs(start.layers[0], neighbourhood, rows), targets, mask, mask
-        )
-        return float(
-            train(start, objective, Schedule(LEARNING_RATE, 0.0, EPOCHS, EPOCHS, CHECK_EVERY)).held_out_loss
-        )
+        objective = NodeLoss(neighbourhood, prepared_inputs(start.layers[0], neighbourhood, rows), targets, mask, mask)
+        return float(train(start, objective, Schedule(LEARNING_RATE, 0.0, EPOCHS, EPOCHS, CHECK_EVERY)).held_out_loss)
 
     return run
 
@@ -83,9 +75,7 @@ def main() -> None:
     command = parser(__doc__, [4000, 50_000], ["map", "power-law"])
     command.add_argument("--depths", type=int, nargs="+", default=[2, 3])
     arguments = command.parse_args()
-    print(
-        f"{EPOCHS} epochs; {FEATURES} features, width {WIDTH}, {CLASSES} classes; {torch.get_num_threads()} threads"
-    )
+    print(f"{EPOCHS} epochs; {FEATURES} features, width {WIDTH}, {CLASSES} classes; {torch.get_num_threads()} threads")
     for size in arguments.nodes:
         for kind in arguments.graphs:
             graph = GRAPHS[kind](size)

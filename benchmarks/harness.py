@@ -13,9 +13,7 @@ import gmrf
 from gmrf.synthetic import graphs
 
 
-def communities(
-    size: int, blocks: int = 40, degree: float = 14, inside: float = 0.8
-) -> tuple[gmrf.Graph, np.ndarray]:
+def communities(size: int, blocks: int = 40, degree: float = 14, inside: float = 0.8) -> tuple[gmrf.Graph, np.ndarray]:
     """A block model in random order, and each node's block."""
     rng, block_size = np.random.default_rng(0), size // blocks
     chance = degree * (inside / block_size * np.eye(blocks) + (1 - inside) / size)
@@ -54,7 +52,7 @@ def race(
     name: str, ours: Callable[[], Any], peer: Callable[[], Any], error: Callable[..., str], repeats: int = 1
 ) -> None:
     """Print our first and warm times beside the peer's, and `error(our result, theirs)`."""
-    first, (warm, result), (theirs, expected) = timed(ours)[0], timed(ours, 2), timed(peer, repeats)
+    first, (warm, result), (theirs, expected) = timed(ours)[0], timed(ours, max(2, repeats)), timed(peer, repeats)
     print(
         f"{name:<44} first {first:6.2f} s  warm {warm:7.3f} s  peer {theirs:7.3f} s  {theirs / warm:6.1f}×  "
         + error(result, expected),

@@ -31,9 +31,7 @@ def main() -> None:
         for columns in (1, 16):
             seconds = seconds_a_step(lambda S, x: S @ x, S, ones((S.shape[0], columns)))
             moved = 8 * graph.adjacency.nnz + graph.num_nodes * (4 + 8 * columns)
-            print(
-                f"{kind} {size:,}, {columns} columns: {1e3 * seconds:.1f} ms, {moved / seconds / bandwidth:.0%}"
-            )
+            print(f"{kind} {size:,}, {columns} columns: {1e3 * seconds:.1f} ms, {moved / seconds / bandwidth:.0%}")
 
 
 if __name__ == "__main__":

@@ -21,15 +21,8 @@ ALPHA, PROBES, DEPTH = 0.9, 32, 10
 
 
 def with_imate(matrix: csr_matrix) -> np.ndarray:
-    options = {
-        "min_num_samples": PROBES,
-        "max_num_samples": PROBES,
-        "lanczos_degree": DEPTH,
-        "orthogonalize": 0,
-    }
-    return imate.logdet(matrix, method="slq", return_info=True, **options)[1]["convergence"][
-        "samples"
-    ].ravel()
+    options = {"min_num_samples": PROBES, "max_num_samples": PROBES, "lanczos_degree": DEPTH, "orthogonalize": 0}
+    return imate.logdet(matrix, method="slq", return_info=True, **options)[1]["convergence"]["samples"].ravel()
 
 
 @jax.jit
@@ -47,10 +40,7 @@ def main() -> None:
         seconds, (value, error) = timed(partial(log_determinant, graph, ALPHA), 2)
         line = f"{kind} {size:,}: {value:.0f} ± {error:.0f} in {seconds:.2f} s"
         on_device = BCSR.from_scipy_sparse(matrix)
-        for name, peer in [
-            ("imate", partial(with_imate, matrix)),
-            ("matfree", partial(with_matfree, on_device)),
-        ]:
+        for name, peer in [("imate", partial(with_imate, matrix)), ("matfree", partial(with_matfree, on_device))]:
             theirs, samples = timed(lambda peer=peer: np.asarray(peer()), 2)
             needed = (samples.std(ddof=1) / (1e-3 * value)) ** 2
             ratio = theirs * needed / PROBES / seconds

@@ -27,9 +27,7 @@ def model(car: type, W: csr_matrix, counts: np.ndarray) -> None:
     numpyro.sample("counts", dist.Poisson(30 * jax.numpy.exp(risk)), obs=counts)
 
 
-def run(
-    name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int, depth: int
-) -> tuple[float, float]:
+def run(name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int, depth: int) -> tuple[float, float]:
     """The effective samples of the median node's risk, and the seconds taken."""
     numpyro.enable_x64()
     start, busy = time.perf_counter(), time.process_time()
@@ -59,16 +57,12 @@ def race(job: tuple, patience: float) -> None:
             their_size, their_seconds = pool.apply_async(run, ("numpyro", *job)).get(patience)
             print(f"  {size / seconds / (their_size / their_seconds):.1f}× the effective samples a second")
         except multiprocessing.TimeoutError:
-            print(
-                f"  numpyro had not finished after {patience:.0f} s, which is {patience / seconds:.1f}× our time"
-            )
+            print(f"  numpyro had not finished after {patience:.0f} s, which is {patience / seconds:.1f}× our time")
 
 
 def main() -> None:
     arguments = parser(__doc__, [10_000], ["map"])
-    arguments.add_argument(
-        "--folder", type=Path, help="a reference data set, whose graph replaces the random ones"
-    )
+    arguments.add_argument("--folder", type=Path, help="a reference data set, whose graph replaces the random ones")
     arguments.add_argument("--warmup", type=int, default=200)
     arguments.add_argument("--samples", type=int, default=400)
     arguments.add_argument("--depth", type=int, default=10, help="the deepest tree")
@@ -78,16 +72,8 @@ def main() -> None:
     for graph in [load(options.folder)[0]] if options.folder else random:
         connected = graph.degrees > 0  # NumPyro's CAR takes no islands
         W = csr_matrix(graph.adjacency[connected][:, connected])
-        risk = gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0))[connected] / np.sqrt(
-            graph.degrees[connected]
-        )
-        job = (
-            W,
-            np.random.default_rng(0).poisson(30 * np.exp(risk)),
-            options.warmup,
-            options.samples,
-            options.depth,
-        )
+        risk = gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0))[connected] / np.sqrt(graph.degrees[connected])
+        job = (W, np.random.default_rng(0).poisson(30 * np.exp(risk)), options.warmup, options.samples, options.depth)
         print(f"{connected.sum():,} nodes", flush=True)
         race(job, options.patience)
 

@@ -32,7 +32,7 @@ def main() -> None:
     for size, kind in product(options.nodes, options.graphs):
         graph = GRAPHS[kind](size)
         precision = csr_array(eye_array(graph.num_nodes) - ALPHA * peer_adjacency(graph))
-        for columns, repeats in ((1, 3), (16, 1)):
+        for columns, repeats in ((1, 8 if size < 500_000 else 2), (16, 1)):
             X = rng.normal(size=(graph.num_nodes, columns))
             y = np.where(rng.random((graph.num_nodes, 1)) < 0.3, X, np.nan)
             scaled = np.where(graph.degrees[:, None] > 0, 1 - ALPHA, 1) * X
@@ -41,11 +41,7 @@ def main() -> None:
                 ("propagate", partial(label_propagation, graph, y), partial(propagate, precision, y)),
             ]:
                 race(
-                    f"{kind} {size:,}: {name} {columns}",
-                    partial(ours, ALPHA, rtol=RTOL),
-                    peer,
-                    relative_error,
-                    repeats,
+                    f"{kind} {size:,}: {name} {columns}", partial(ours, ALPHA, rtol=RTOL), peer, relative_error, repeats
                 )
 
 

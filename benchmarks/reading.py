@@ -64,9 +64,7 @@ def main():
                 results.append(read(path))
                 seconds.append(time.perf_counter() - start)
             check_same_graph(*results)
-            print(
-                f"gmrf {seconds[0]:.2f} s, pandas and SciPy {seconds[1]:.2f} s: {seconds[1] / seconds[0]:.1f}×"
-            )
+            print(f"gmrf {seconds[0]:.2f} s, pandas and SciPy {seconds[1]:.2f} s: {seconds[1] / seconds[0]:.1f}×")
 
 
 if __name__ == "__main__":

@@ -17,9 +17,7 @@ from gmrf.synthetic import random_model
 
 def stacked_precision(model: gmrf.AttributeModel) -> cvxopt.spmatrix:
     N = diags_array((model.graph.degrees > 0) * 1.0) - peer_adjacency(model.graph)
-    lower = tril(
-        kron(model.H, eye_array(N.shape[0]), "csr") + kron(diags_array(model.h), N, "csr"), format="coo"
-    )
+    lower = tril(kron(model.H, eye_array(N.shape[0]), "csr") + kron(diags_array(model.h), N, "csr"), format="coo")
     return cvxopt.spmatrix(lower.data, lower.row.astype(int), lower.col.astype(int))
 
 
@@ -51,9 +49,7 @@ def measure(kind: str, size: int, h0: float, with_peer: bool) -> str:
 def main() -> None:
     arguments = parser(__doc__, [50_000], ["map"])
     arguments.add_argument("--h0", type=float, nargs="+", default=[10])
-    arguments.add_argument(
-        "--alone", action="store_true", help="without CHOLMOD, for sizes that it cannot reach"
-    )
+    arguments.add_argument("--alone", action="store_true", help="without CHOLMOD, for sizes that it cannot reach")
     options = arguments.parse_args()
     for size, kind, h0 in product(options.nodes, options.graphs, options.h0):
         print(f"{kind} {size:,}, h₀ = {h0:g}:  {measure(kind, size, h0, not options.alone)}", flush=True)

@@ -33,8 +33,7 @@ def main() -> None:
     warnings.simplefilter("ignore", gmrf.GraphWarning)  # chance repeats a few pairs
     graph = stage("build", lambda: gmrf.Graph.from_edges(pairs))
     field = stage(
-        "prepare and smooth",
-        lambda: gmrf.inference.smooth_features(graph, rng.normal(size=graph.num_nodes), 0.4),
+        "prepare and smooth", lambda: gmrf.inference.smooth_features(graph, rng.normal(size=graph.num_nodes), 0.4)
     )
     y = np.where(rng.random(graph.num_nodes) < 0.3, field, np.nan)
     for state in ("first", "warm"):

@@ -23,18 +23,14 @@ def command(data: Path, folder: Path) -> None:
 
     def python(*arguments: object, repeats: int = 3) -> float:
         line = [sys.executable, *map(str, arguments)]
-        return timed(lambda: subprocess.run(line, check=True, capture_output=True, env=environment), repeats)[
-            0
-        ]
+        return timed(lambda: subprocess.run(line, check=True, capture_output=True, env=environment), repeats)[0]
 
     predict = "-m", "gmrf", "predict", data / "edges.csv", folder / "nodes.csv", "--target", "election"
     first, second = python(*predict, repeats=1), python(*predict)
     imports = python("-c", "import jax, numba, pandas, sklearn")
     graph, X = gmrf.read_graph(data / "edges.csv", table.index), table.drop(columns="election")
     fit = timed(lambda: gmrf.GraphRegressor().fit(graph, X, table.election).predict(return_std=True), 3)[0]
-    print(
-        f"predict: first run {first:.2f} s, later {second:.2f} s; warm fit {fit:.2f} s, imports {imports:.2f} s"
-    )
+    print(f"predict: first run {first:.2f} s, later {second:.2f} s; warm fit {fit:.2f} s, imports {imports:.2f} s")
     print(f"a later run takes {second / (fit + 2 * imports):.2f} of the warm fit plus twice the imports")
     print(f"--help: {python('-m', 'gmrf', '--help'):.2f} s")
 
@@ -45,17 +41,12 @@ def many_graphs() -> None:
 
     def loop() -> None:
         for size in range(50, 2050, 20):
-            graph, y = (
-                nearest_neighbours(size),
-                np.where(rng.random(size) < 0.3, rng.normal(size=size), np.nan),
-            )
+            graph, y = (nearest_neighbours(size), np.where(rng.random(size) < 0.3, rng.normal(size=size), np.nan))
             gmrf.inference.label_propagation(graph, y, gmrf.learning.fit_correlation(graph, y).alpha)
 
     seconds = timed(loop)[0]
     compilations = sum(event.endswith("backend_compile_duration") for event in events)
-    print(
-        f"learn and propagate on 100 graphs of 50 to 2030 nodes: {seconds:.1f} s, {compilations} compilations"
-    )
+    print(f"learn and propagate on 100 graphs of 50 to 2030 nodes: {seconds:.1f} s, {compilations} compilations")
 
 
 def main() -> None:

@@ -17,11 +17,7 @@ from gmrf.estimators.tuning import POSITIVE_GRID
 
 
 def ours(graph: gmrf.Graph, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return (
-        gmrf.ResidualPropagation(gmrf.LinearGraphConvolution(), "cv", grid=POSITIVE_GRID)
-        .fit(graph, X, y)
-        .predict()
-    )
+    return gmrf.ResidualPropagation(gmrf.LinearGraphConvolution(), "cv", grid=POSITIVE_GRID).fit(graph, X, y).predict()
 
 
 def with_scipy(S: csr_array, X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -54,9 +50,7 @@ def with_scipy(S: csr_array, X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def scores(truth: np.ndarray, hidden: np.ndarray, *predictions: np.ndarray) -> str:
-    return "R² " + " and ".join(
-        f"{1 - np.mean((p - truth)[hidden] ** 2) / truth.var():.4f}" for p in predictions
-    )
+    return "R² " + " and ".join(f"{1 - np.mean((p - truth)[hidden] ** 2) / truth.var():.4f}" for p in predictions)
 
 
 def main() -> None:

@@ -36,9 +36,7 @@ class Fields(NamedTuple):
 
     def dual(self) -> Fields:
         """The mixing that turns noise whose covariance is the fields' precision into noise with covariance Γ."""
-        return self._replace(
-            mixing=np.linalg.inv(self.mixing).T, island_mixing=np.linalg.inv(self.island_mixing).T
-        )
+        return self._replace(mixing=np.linalg.inv(self.mixing).T, island_mixing=np.linalg.inv(self.island_mixing).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +140,7 @@ class AttributeModel:
             raise ValueError(f"The outcome must be one of {names}, not {outcome!r}.")
         order = np.argsort([name == outcome for name in names], kind="stable")
         columns = self.columns and tuple(names[position] for position in order)
-        return replace(
-            self, H=self.H[order][:, order], h=self.h[order], mean=self.mean[order], columns=columns
-        )
+        return replace(self, H=self.H[order][:, order], h=self.h[order], mean=self.mean[order], columns=columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,9 +241,7 @@ def _checked_matrix(H: Any, columns: tuple[Hashable, ...] | None) -> np.ndarray:
 def _per_attribute(values: Any, name: str, size: int, columns: tuple[Hashable, ...] | None) -> np.ndarray:
     numbers = _numbers(values.reindex(columns) if isinstance(values, pd.Series) else values, name)
     if numbers.shape not in [(), (size,)]:
-        raise ValueError(
-            f"{name} must be one number or one for each of {size} attributes, not {numbers.shape}."
-        )
+        raise ValueError(f"{name} must be one number or one for each of {size} attributes, not {numbers.shape}.")
     return np.full(size, numbers)
 
 

@@ -56,20 +56,12 @@ def values(
 def uncertainty(graph: Graph, std: Any, positions: Any = None, ax: Axes | None = None, **style: Any) -> Axes:
     """Standard deviations on a graph or a map, from zero up. The arguments are those of `values`."""
     return values(
-        graph,
-        std,
-        positions,
-        ax,
-        **{"title": "standard deviation", "cmap": UNCERTAINTY_MAP, "vmin": 0} | style,
+        graph, std, positions, ax, **{"title": "standard deviation", "cmap": UNCERTAINTY_MAP, "vmin": 0} | style
     )
 
 
 def draws(
-    graph: Graph,
-    levels: Sequence[float] = (-0.3, 0, 0.3, 0.6),
-    positions: Any = None,
-    axes: Any = None,
-    seed: int = 0,
+    graph: Graph, levels: Sequence[float] = (-0.3, 0, 0.3, 0.6), positions: Any = None, axes: Any = None, seed: int = 0
 ) -> Any:
     """An outcome at each level of homophily, which is its correlation across edges. One of `axes` for each."""
     positions = layout(graph) if positions is None else positions
@@ -89,20 +81,12 @@ def likelihood(fit: CorrelationFit, ax: Axes | None = None, label: str | None = 
     ax.hlines(-chdtri(1, 0.05) / 2, -5, 5, GREY, ":")
     ticks = [-0.999, -0.9, 0, 0.9, 0.999]
     ax.set_xticks(np.arctanh(ticks), labels=[f"{tick:g}".replace("-", "−") for tick in ticks])
-    ax.set(
-        xlabel="α",
-        ylabel="log-likelihood, less its maximum",
-        xlim=(-5, 5),
-        ylim=(max(heights.min() - 1, -40), 1),
-    )
+    ax.set(xlabel="α", ylabel="log-likelihood, less its maximum", xlim=(-5, 5), ylim=(max(heights.min() - 1, -40), 1))
     return _with_legend(ax)
 
 
 def filters(
-    alphas: Sequence[float] = (0.5, 0.9),
-    depths: Sequence[int] = (1, 2),
-    degree: float = 6,
-    ax: Axes | None = None,
+    alphas: Sequence[float] = (0.5, 0.9), depths: Sequence[int] = (1, 2), degree: float = 6, ax: Axes | None = None
 ) -> Axes:
     """The responses of LGC and SGC to each eigenvalue of N, on a graph whose nodes have this degree."""
     ax, eigenvalues = _axes(ax), np.linspace(0, 2, 200)
@@ -133,18 +117,14 @@ def calibration(y: Any, mean: Any, std: Any, ax: Axes | None = None, label: str 
     coverage = (scores[np.isfinite(scores), None] <= ndtri((1 + levels) / 2)).mean(axis=0)
     ax.add_collection(LineCollection([[(0, 0), (1, 1)]], colors=GREY, linestyles=":"))
     ax.plot(levels, coverage, label=label, **_next_style(ax))
-    ax.set(
-        xlabel="level of the interval", ylabel="share of values inside", xlim=(0, 1), ylim=(0, 1), aspect=1
-    )
+    ax.set(xlabel="level of the interval", ylabel="share of values inside", xlim=(0, 1), ylim=(0, 1), aspect=1)
     return _with_legend(ax)
 
 
 def comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each method's mean score and its spread over the splits, from `gmrf.compare`."""
     ax, table = _axes(ax), table.sort_values("mean")
-    ax.errorbar(
-        table["mean"], range(len(table)), xerr=table["std"].fillna(0), fmt="o", color=COLOURS[0], capsize=3
-    )
+    ax.errorbar(table["mean"], range(len(table)), xerr=table["std"].fillna(0), fmt="o", color=COLOURS[0], capsize=3)
     ax.set_yticks(range(len(table)), labels=list(map(_text, table.index)))
     ax.set_xlabel(f"test {table.attrs.get('score', 'score')}")
     ax.grid(axis="y", color="#eeeeee")
@@ -182,20 +162,11 @@ def _draw(ax: Axes, graph: Graph, colours: np.ndarray, positions: Any, style: di
         return key
     points = np.asarray(positions, float)
     if graph.num_edges <= MAX_DRAWN_EDGES:
-        ax.add_collection(
-            LineCollection(list(points[graph.edges()]), colors="#cccccc", linewidths=0.3, zorder=0)
-        )
+        ax.add_collection(LineCollection(list(points[graph.edges()]), colors="#cccccc", linewidths=0.3, zorder=0))
     ax.set_aspect("equal")
     size = np.clip(30_000 / graph.num_nodes, 0.5, 100)
     return ax.scatter(
-        points[:, 0],
-        points[:, 1],
-        s=size,
-        c=colours,
-        linewidths=0,
-        plotnonfinite=True,
-        rasterized=True,
-        **style,
+        points[:, 0], points[:, 1], s=size, c=colours, linewidths=0, plotnonfinite=True, rasterized=True, **style
     )
 
 

@@ -48,11 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     repeats, rng = parser.parse_args().repeats, np.random.default_rng(0)
-    graphs = {
-        "grid": grid(71),
-        "nearest-neighbour": nearest_neighbours(5000),
-        "power-law": barabasi_albert(5000),
-    }
+    graphs = {"grid": grid(71), "nearest-neighbour": nearest_neighbours(5000), "power-law": barabasi_albert(5000)}
     results = pd.DataFrame(
         {"graph": name, "share": share, **row}
         for name, share in product(graphs, SHARES)
@@ -61,9 +57,7 @@ def main() -> None:
     print("The largest shortfall of the exact log-likelihood from its maximum:")
     print(results.pivot_table("shortfall", ["graph", "share"], "alpha", "max").round(3).to_string())
     covers = results[["covers", "exact covers"]].mean()
-    print(
-        f"\nOf {len(results)} 95% intervals, {covers.iloc[0]:.1%} cover; exact route: {covers.iloc[1]:.1%}."
-    )
+    print(f"\nOf {len(results)} 95% intervals, {covers.iloc[0]:.1%} cover; exact route: {covers.iloc[1]:.1%}.")
     print("The larger shift of an interval's ends from the exact route's, as a share of its width:")
     print(results["end shift"].quantile([0.5, 0.95, 0.99, 1]).round(3).to_string())
 

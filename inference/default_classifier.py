@@ -52,18 +52,12 @@ METHODS = {"GraphClassifier": ours, "PyG GCN": gcn, "PyG MLP + C&S": mlp_with_co
 def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
     """The mean gap between confidence and accuracy, in 15 bins of equal width."""
     confidence, is_right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
-    return np.abs(np.bincount((15 * confidence).clip(max=14).astype(int), confidence - is_right)).sum() / len(
-        truth
-    )
+    return np.abs(np.bincount((15 * confidence).clip(max=14).astype(int), confidence - is_right)).sum() / len(truth)
 
 
 def study(folder: Path, splits: int) -> pd.DataFrame:
     graph, table = protocol.load(folder)
-    X, y, rows = (
-        sparse.csr_array(sparse.load_npz(folder / "features.npz")),
-        table["class"].to_numpy(float),
-        [],
-    )
+    X, y, rows = (sparse.csr_array(sparse.load_npz(folder / "features.npz")), table["class"].to_numpy(float), [])
     for _, part in table.filter(like="split").iloc[:, :splits].items():
         given, test = np.where(part.isin(["train", "val"]), y, np.nan), (part == "test").to_numpy()
         for name, method in METHODS.items():

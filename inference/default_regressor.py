@@ -53,10 +53,7 @@ def synthetic(data: Path, seed: int) -> Rows:
             values[test, outcome] = np.nan
             model = gmrf.AttributeModel(problem.graph, arrays["H"], arrays["h"])
             oracle = gmrf.inference.condition(model, values).mean[test, outcome]
-            yield (
-                f"h₀ = {10**shift}",
-                scores(problem, train, test) | {"oracle": r2_score(problem.y[test], oracle)},
-            )
+            yield (f"h₀ = {10**shift}", scores(problem, train, test) | {"oracle": r2_score(problem.y[test], oracle)})
 
 
 def random_graph(data: Path, seed: int) -> Rows:
@@ -67,10 +64,7 @@ def random_graph(data: Path, seed: int) -> Rows:
         order = np.random.default_rng([seed, 1]).permutation(len(y))
         shuffled = gmrf.Graph.from_adjacency(graph.adjacency[order][:, order], graph.nodes)
         ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(X[train], y[train]).predict(X[test])
-        yield (
-            " ".join(row),
-            scores(Problem(shuffled, X, y), train, test) | {"ridge": r2_score(y[test], ridge)},
-        )
+        yield (" ".join(row), scores(Problem(shuffled, X, y), train, test) | {"ridge": r2_score(y[test], ridge)})
 
 
 def random_features(data: Path, seed: int) -> Rows:
@@ -84,9 +78,7 @@ def random_features(data: Path, seed: int) -> Rows:
         yield " ".join(row), ours | {"label propagation": r2_score(y[test], propagated)}
 
 
-STUDIES = {
-    study.__name__: study for study in (real, matrix_free, kdd, synthetic, random_graph, random_features)
-}
+STUDIES = {study.__name__: study for study in (real, matrix_free, kdd, synthetic, random_graph, random_features)}
 
 
 def main() -> None:
@@ -96,16 +88,11 @@ def main() -> None:
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.splits)
     for name in arguments.studies:
-        rows = [
-            {"row": row} | figures for seed in seeds for row, figures in STUDIES[name](arguments.data, seed)
-        ]
+        rows = [{"row": row} | figures for seed in seeds for row, figures in STUDIES[name](arguments.data, seed)]
         table = pd.DataFrame(rows).groupby("row", sort=False).mean()
         table["unexplained"] = (1 - table["R²"]) / (1 - table.iloc[:, -1])
         print(f"{STUDIES[name].__doc__} Means of {len(seeds)} splits.\n{table.round(3)}")
-        print(
-            f"Geometric mean of the unexplained share: {np.exp(np.log(table.unexplained).mean()):.3f}\n",
-            flush=True,
-        )
+        print(f"Geometric mean of the unexplained share: {np.exp(np.log(table.unexplained).mean()):.3f}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,7 @@ def main() -> None:
         table = pd.DataFrame({"ours": ours.mean(), "spread over splits": ours.std(), "published": theirs})
         large = table[table[["ours", "published"]].abs().max(axis=1) > 0.2]
         print(f"{year}\n{table.round(2)}")
-        print(
-            f"{(large.ours * large.published > 0).sum()} of {len(large)} coefficients over 0.2 agree in sign.\n"
-        )
+        print(f"{(large.ours * large.published > 0).sum()} of {len(large)} coefficients over 0.2 agree in sign.\n")
 
 
 if __name__ == "__main__":

@@ -22,14 +22,9 @@ def transfer(pairs: Iterable[tuple[Problem, Problem]], splits: int) -> pd.DataFr
         train, test = split(len(y), seed)
         for name, model in gmrf.standard_methods(names=METHODS).items():
             model.fit(source.graph, source.X, source.y.where(train))
-            predictions = {
-                "no labels": model.predict(graph, X),
-                "30% labels": model.predict(graph, X, y.where(train)),
-            }
+            predictions = {"no labels": model.predict(graph, X), "30% labels": model.predict(graph, X, y.where(train))}
             predictions["refitted"] = model.fit(graph, X, y.where(train)).predict()
-            rows.append(
-                {"method": name} | {use: r2_score(y[test], p[test]) for use, p in predictions.items()}
-            )
+            rows.append({"method": name} | {use: r2_score(y[test], p[test]) for use, p in predictions.items()})
     return pd.DataFrame(rows).groupby("method", sort=False).mean()
 
 
@@ -40,9 +35,7 @@ def main() -> None:
         table = transfer(draws, options.splits).assign(published=published.SYNTHETIC.loc[10**shift])
         print(f"One synthetic draw to another, h₀ = {10**shift}\n{table.round(2)}\n")
     years = tuple(real_problem(options.data, f"us_counties_{year}", "election") for year in (2012, 2016))
-    table = transfer([years], options.splits).assign(
-        published=published.REAL.loc["us_counties_2016", "election"]
-    )
+    table = transfer([years], options.splits).assign(published=published.REAL.loc["us_counties_2016", "election"])
     print(f"The counties' election margin, 2012 to 2016\n{table.round(2)}")
 
 

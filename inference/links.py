@@ -29,9 +29,7 @@ def main() -> None:
     for name, published in PUBLISHED_SEAL.items():
         graph, _ = load(arguments.data / "links" / name)
         splits = [split_edges(graph, seed=seed) for seed in range(arguments.splits)]
-        trials = pd.DataFrame(
-            trial(split, method, seed) for seed, split in enumerate(splits) for method in METHODS
-        )
+        trials = pd.DataFrame(trial(split, method, seed) for seed, split in enumerate(splits) for method in METHODS)
         table = trials.groupby("method", sort=False).agg(
             auc=("auc", "mean"), deviation=("auc", "std"), seconds=("seconds", "median")
         )

@@ -29,9 +29,7 @@ def load(folder: Path) -> tuple[gmrf.Graph, pd.DataFrame]:
     """The graph, with edge types if it has them, and the node table in its own units."""
     table = pd.read_csv(folder / "nodes.csv", dtype={"node": str}, index_col="node")
     edges = pd.read_csv(folder / "edges.csv", dtype=str)
-    return gmrf.Graph.from_edges(
-        edges[["source", "target"]], types=edges.get("type"), nodes=table.index
-    ), table
+    return gmrf.Graph.from_edges(edges[["source", "target"]], types=edges.get("type"), nodes=table.index), table
 
 
 def standardised(table: pd.DataFrame) -> pd.DataFrame:

@@ -19,9 +19,7 @@ def scores(problem: Problem, seed: int) -> dict[str, float]:
     methods = gmrf.standard_methods(names=["LP", "LR", "LGC", "SGC", "GCN", "LGC/RP"])
     fitted = {name: method.fit(graph, X, y.where(train)) for name, method in methods.items()}
     for name in ("LR", "SGC", "GCN"):  # their predictions are at hand, so they need not be trained again
-        fitted[f"{name}/RP"] = gmrf.ResidualPropagation(fitted[name].predict(), "cv").fit(
-            graph, None, y.where(train)
-        )
+        fitted[f"{name}/RP"] = gmrf.ResidualPropagation(fitted[name].predict(), "cv").fit(graph, None, y.where(train))
     r2 = {name: r2_score(y[test], model.predict()[test]) for name, model in fitted.items()}
     return r2 | {f"{name} α": fitted[name].alpha_ for name in ("LP", "LGC", "LGC/RP")}
 
@@ -43,13 +41,8 @@ def report(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
     cells[ours.columns[ours.columns.str.endswith("α")]] = ours.filter(like="α").map("{:.3f}".format)
     cells[theirs.columns] += theirs.map(" ({:.2f})".format)
     print(cells.to_string())
-    print(
-        "\nThe least margin over the published figure:",
-        (ours - theirs)[theirs.columns].min().round(3).to_dict(),
-    )
-    gains = {
-        base: round(float((ours[f"{base}/RP"] - ours[base]).min()), 3) for base in ("LR", "LGC", "SGC", "GCN")
-    }
+    print("\nThe least margin over the published figure:", (ours - theirs)[theirs.columns].min().round(3).to_dict())
+    gains = {base: round(float((ours[f"{base}/RP"] - ours[base]).min()), 3) for base in ("LR", "LGC", "SGC", "GCN")}
     print("The least gain from residual propagation:", gains, end="\n\n")
 
 
@@ -64,10 +57,7 @@ def main() -> None:
         "own": lambda shift: own_draws(options.data, shift),
     }[options.table]
     report(
-        pd.DataFrame(
-            [mean_scores(problems(row), options.splits) for row in range(len(theirs))], theirs.index
-        ),
-        theirs,
+        pd.DataFrame([mean_scores(problems(row), options.splits) for row in range(len(theirs))], theirs.index), theirs
     )
 
 

@@ -48,9 +48,7 @@ def main() -> None:
                 refusals.append(str(refusal))
             else:
                 rows[wanted] = row(data, options.methods)
-        print(
-            kind, pd.DataFrame(rows).T.rename_axis("asked").to_string(), *refusals, "", sep="\n", flush=True
-        )
+        print(kind, pd.DataFrame(rows).T.rename_axis("asked").to_string(), *refusals, "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,10 +30,7 @@ def main() -> None:
         theirs, (graph, table) = json.loads(path.read_text()), load(path.parent)
         if "induced subgraph" in theirs["fitted_on"]:
             kept = table.election.notna().to_numpy()
-            graph, table = (
-                gmrf.Graph.from_adjacency(graph.adjacency[kept][:, kept], graph.nodes[kept]),
-                table[kept],
-            )
+            graph, table = (gmrf.Graph.from_adjacency(graph.adjacency[kept][:, kept], graph.nodes[kept]), table[kept])
         rival = gmrf.AttributeModel(graph, theirs["H"], theirs["h"])
         report(path.parent.name, standardised(table[theirs["attributes"]]), rival)
     for path in sorted(data.glob("synthetic/*.npz")):

@@ -40,10 +40,7 @@ CAR_PRECISION = 2 * (np.diag(W.sum(axis=1) + np.eye(SIZE)[6] * W[W > 0].mean()) 
 LAWS = {
     "normal": (lambda graph: GraphNormal(graph, -0.8, 2.0, VALUES[0]), dense.residual_covariance(W, -0.8, 2)),
     "car": (lambda graph: CAR(1.0, 0.8, 2.0, graph), np.linalg.inv(CAR_PRECISION)),
-    "attributes": (
-        lambda graph: AttributeNormal(graph, H, h, MEAN),
-        np.linalg.inv(dense.attribute_precision(W, H, h)),
-    ),
+    "attributes": (lambda graph: AttributeNormal(graph, H, h, MEAN), np.linalg.inv(dense.attribute_precision(W, H, h))),
     "intrinsic": (lambda graph: IntrinsicCAR(graph, 2.0), 4 * intrinsic_covariance()),
 }
 
@@ -73,13 +70,9 @@ def test_car_agrees_with_numpyro(correlation, precision, seed):
 def test_car_agrees_with_numpyro_in_batches_and_gradients():
     def gradients(law):
         def total(loc, correlation, precision, value):
-            return jnp.sum(
-                law(loc, correlation, precision, W[:6, :6]).log_prob(value) * np.arange(6).reshape(3, 2)
-            )
+            return jnp.sum(law(loc, correlation, precision, W[:6, :6]).log_prob(value) * np.arange(6).reshape(3, 2))
 
-        return jax.jit(jax.grad(total, range(4)))(
-            VALUES[:2, :6], np.array([0, 0.9]), 2.0, VALUES[:, None, :6]
-        )
+        return jax.jit(jax.grad(total, range(4)))(VALUES[:2, :6], np.array([0, 0.9]), 2.0, VALUES[:, None, :6])
 
     for ours, expected in zip(gradients(CAR), gradients(dist.CAR), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-6)
@@ -97,23 +90,16 @@ def test_edge_types():
     graph = Graph.from_edges(pairs, W[tuple(pairs.T)], np.arange(len(pairs)) % 2, range(SIZE))
     first, second = (dense.normalized(W, part.toarray()) for part in graph.adjacency_by_type.values())
     expected = dense.log_density(np.linalg.inv(np.eye(SIZE) - 0.9 * first + 0.5 * second), VALUES[0])
-    assert jax.jit(lambda a: GraphNormal(graph, {1: -0.5, 0: a}, 1).log_prob(VALUES[0]))(
-        0.9
-    ) == pytest.approx(expected)
+    assert jax.jit(lambda a: GraphNormal(graph, {1: -0.5, 0: a}, 1).log_prob(VALUES[0]))(0.9) == pytest.approx(expected)
 
 
 def test_the_attribute_gradient_is_right_where_the_fields_coincide():
     def dense_log_prob(H, h):
-        precision, x = (
-            jnp.kron(np.eye(SIZE), H) + jnp.kron(dense.laplacian(W), jnp.diag(h)),
-            VALUES[:2].T.ravel(),
-        )
+        precision, x = (jnp.kron(np.eye(SIZE), H) + jnp.kron(dense.laplacian(W), jnp.diag(h)), VALUES[:2].T.ravel())
         return (jnp.linalg.slogdet(precision)[1] - x @ precision @ x) / 2
 
     functions = lambda H, h: AttributeNormal(GRAPH, H, h).log_prob(VALUES[:2].T), dense_log_prob
-    for ours, expected in zip(
-        *(jax.jit(jax.grad(f, (0, 1)))(np.eye(2), np.ones(2)) for f in functions), strict=True
-    ):
+    for ours, expected in zip(*(jax.jit(jax.grad(f, (0, 1)))(np.eye(2), np.ones(2)) for f in functions), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-7)
 
 
@@ -151,9 +137,7 @@ def test_the_intrinsic_support_is_a_rotation():
 
 def test_nuts_finds_the_gaussian_posterior():
     def model(graph):
-        field = numpyro.sample("intrinsic", IntrinsicCAR(graph, 2.0)) + numpyro.sample(
-            "car", CAR(0, 0.8, 2, W)
-        )
+        field = numpyro.sample("intrinsic", IntrinsicCAR(graph, 2.0)) + numpyro.sample("car", CAR(0, 0.8, 2, W))
         numpyro.sample("y", dist.Normal(numpyro.deterministic("field", field), 1), obs=VALUES[0])
 
     mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=2000, progress_bar=False, jit_model_args=True)

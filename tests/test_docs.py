@@ -15,9 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page, language="python"):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
@@ -34,18 +32,12 @@ def test_the_commands_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = "".join(examples(ROOT / "docs" / "commands.md", "sh")).splitlines()
     for line in lines:
-        assert (
-            main(line.split()[1:]) if line.startswith("gmrf") else subprocess.call(line, shell=True)
-        ) == 0, line
+        assert (main(line.split()[1:]) if line.startswith("gmrf") else subprocess.call(line, shell=True)) == 0, line
     assert gmrf.read_nodes("filled.csv").observed.tolist().count("False") == 500
 
 
 def test_links_lead_somewhere():
-    links = [
-        (page, link)
-        for page in PAGES
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    ]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
     assert links
     assert not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
 
@@ -53,6 +45,4 @@ def test_links_lead_somewhere():
 def test_the_api_page_has_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text("utf-8")
     packages = gmrf, gmrf.inference, gmrf.learning, gmrf.networks, gmrf.sampling, gmrf.synthetic, gmrf.tasks
-    assert not [
-        name for package in packages for name in package.__all__ if not re.search(rf"\b{name}\b", text)
-    ]
+    assert not [name for package in packages for name in package.__all__ if not re.search(rf"\b{name}\b", text)]

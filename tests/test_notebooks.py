@@ -25,7 +25,5 @@ def test_it_is_stored_with_small_outputs(path):
 @pytest.mark.notebook
 def test_it_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    client = nbclient.NotebookClient(
-        nbformat.read(path, as_version=4), resources={"metadata": {"path": tmp_path}}
-    )
+    client = nbclient.NotebookClient(nbformat.read(path, as_version=4), resources={"metadata": {"path": tmp_path}})
     assert_reads_well(client.execute())

@@ -51,9 +51,7 @@ def test_draws_have_their_homophily(ax):
 
 
 def test_likelihood_peaks_at_the_estimate(ax):
-    fit = gmrf.learning.fit_correlation(
-        GRAPH, dense.residual_covariance(dense.grid(10), 0.5) @ rng.normal(size=100)
-    )
+    fit = gmrf.learning.fit_correlation(GRAPH, dense.residual_covariance(dense.grid(10), 0.5) @ rng.normal(size=100))
     t, heights = plot.likelihood(fit, ax).lines[0].get_data()
     assert (np.tanh(t[heights.argmax()]), heights.max()) == pytest.approx((fit.alpha, 0), abs=0.01)
 
@@ -66,11 +64,7 @@ def test_calibration_tells_honest_intervals_from_narrow_ones(ax):
 
 
 def test_tables_and_filters(ax):
-    table = pd.DataFrame(
-        {"mean": [0.7, 0.2], "std": 0.1, "error": [0.3, 0.8]}, pd.Index([0.5, 0.9], name="alpha")
-    )
+    table = pd.DataFrame({"mean": [0.7, 0.2], "std": 0.1, "error": [0.3, 0.8]}, pd.Index([0.5, 0.9], name="alpha"))
     assert [label.get_text() for label in plot.comparison(table, ax).get_yticklabels()] == ["0.9", "0.5"]
     assert list(plot.smoothing(table).lines[0].get_ydata()) == [0.3, 0.8]
-    assert [line.get_ydata()[-1] for line in plot.filters([0.5], [1], degree=1).lines] == pytest.approx(
-        [1 / 3, 0]
-    )
+    assert [line.get_ydata()[-1] for line in plot.filters([0.5], [1], degree=1).lines] == pytest.approx([1 / 3, 0])

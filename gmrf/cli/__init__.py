@@ -50,9 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _in_flags(message: str) -> str:
     """The readers speak of "the id_column option", which is --id-column here."""
-    return re.sub(
-        r"the ([a-z_]+) option", lambda match: "the --" + match[1].replace("_", "-") + " option", message
-    )
+    return re.sub(r"the ([a-z_]+) option", lambda match: "the --" + match[1].replace("_", "-") + " option", message)
 
 
 def _keep_compiled_programs() -> None:

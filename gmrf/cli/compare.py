@@ -19,8 +19,7 @@ def compare(
     features: Features = None,
     task: TaskOption = Task.auto,
     methods: Annotated[
-        str | None,
-        typer.Option(metavar="A,B", help="Such as LP,LR,LGC/RP,GCN,default. Default: all that apply."),
+        str | None, typer.Option(metavar="A,B", help="Such as LP,LR,LGC/RP,GCN,default. Default: all that apply.")
     ] = None,
     train_fraction: Annotated[float, typer.Option(help="The share of the known labels to train on.")] = 0.3,
     splits: Annotated[int, typer.Option(min=1, help="The number of random splits.")] = 10,

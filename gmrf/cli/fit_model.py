@@ -16,18 +16,13 @@ def fit_model(
     nodes: Nodes,
     reading: Reading,
     display: Display,
-    columns: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Default: every column of numbers.")
-    ] = None,
+    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Default: every column of numbers.")] = None,
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Report the R² to expect for this column.")
     ] = None,
-    label_share: Annotated[
-        float, typer.Option(min=0, max=0.99, help="The labelled share, for that R².")
-    ] = 0.3,
+    label_share: Annotated[float, typer.Option(min=0, max=0.99, help="The labelled share, for that R².")] = 0.3,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Write look-alike data: .csv, .tsv, .parquet or .xlsx."),
+        Path | None, typer.Option("--output", "-o", help="Write look-alike data: .csv, .tsv, .parquet or .xlsx.")
     ] = None,
     seed: Seed = 0,
 ) -> None:
@@ -49,17 +44,13 @@ def fit_model(
         table = reading.table(nodes, names(columns) or None)
         text = table.select_dtypes(exclude="number").columns.tolist()
         if text and (columns or len(text) == table.shape[1]):
-            raise ValueError(
-                f"The model takes only numbers, and {', '.join(map(repr, text))} of {nodes} holds text."
-            )
+            raise ValueError(f"The model takes only numbers, and {', '.join(map(repr, text))} of {nodes} holds text.")
         table, graph = table.drop(columns=text), reading.graph(edges, table.index)
         outcome = target and find_column(table.columns, target, "The model")
         fit = gmrf.learning.fit_attributes(graph, table, seed=seed)
         H, h = fit.model.H, fit.model.h
         tables = {
-            "attributes": pd.DataFrame(
-                {"mean": fit.model.mean, "h": h, "alpha": h / (h + np.diag(H))}, table.columns
-            ),
+            "attributes": pd.DataFrame({"mean": fit.model.mean, "h": h, "alpha": h / (h + np.diag(H))}, table.columns),
             "H": pd.DataFrame(H, table.columns, table.columns),
         }
         missing = int(table.isna().sum(axis=None))

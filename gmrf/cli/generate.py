@@ -29,31 +29,21 @@ class Format(StrEnum):
 
 
 def generate(
-    folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Where to write. It must be new or empty.")
-    ],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write. It must be new or empty.")],
     reading: Reading,
     display: Display,
     graph: Annotated[Family, typer.Option(help="The kind of random graph.")] = Family.watts_strogatz,
     nodes: Annotated[int, typer.Option(min=10, help="Its size. A grid takes the nearest square.")] = 10_000,
     degree: Annotated[int, typer.Option(min=2, help="Its mean degree, roughly. A grid has 4.")] = 6,
-    edges: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your own graph, not a random one.")
-    ] = None,
+    edges: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own graph, not a random one.")] = None,
     features: Annotated[int, typer.Option(min=0, help="The number of features.")] = 4,
     homophily: Annotated[
         str | None,
         typer.Option(metavar="A,B", help="The outcome's correlation across edges, or several. Default: 0.5."),
     ] = None,
-    h0: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The model's smoothness, in place of that.")
-    ] = None,
-    classes: Annotated[
-        int | None, typer.Option(min=2, help="Cut the outcome into this many classes.")
-    ] = None,
-    file_format: Annotated[
-        Format, typer.Option("--format", help="A folder of tables, or one file.")
-    ] = Format.csv,
+    h0: Annotated[str | None, typer.Option(metavar="A,B", help="The model's smoothness, in place of that.")] = None,
+    classes: Annotated[int | None, typer.Option(min=2, help="Cut the outcome into this many classes.")] = None,
+    file_format: Annotated[Format, typer.Option("--format", help="A folder of tables, or one file.")] = Format.csv,
     plot: Plot = None,
     seed: Seed = 0,
 ) -> None:
@@ -85,10 +75,7 @@ def generate(
             )
             for text, level in levels.items()
         }
-        rows = {
-            name: {"homophily": data.homophily, "h0": data.h0, **data.oracle_scores}
-            for name, data in sets.items()
-        }
+        rows = {name: {"homophily": data.homophily, "h0": data.h0, **data.oracle_scores} for name, data in sets.items()}
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in sets.items():
         if file_format == Format.npz:
@@ -102,9 +89,7 @@ def generate(
     if plot is not None:
         axes, positions = gmrf.plot.panels(len(sets)), gmrf.plot.layout(network)
         for data, ax in zip(sets.values(), axes, strict=True):
-            gmrf.plot.values(
-                network, data.y, positions, ax, title=f"homophily {data.homophily:.2f}", colorbar=False
-            )
+            gmrf.plot.values(network, data.y, positions, ax, title=f"homophily {data.homophily:.2f}", colorbar=False)
         gmrf.plot.save(axes, plot)
 
 

@@ -25,15 +25,11 @@ class Reading:
     edge_type: Annotated[str | None, _option("The edge list's column of edge types.", "COLUMN")] = None
     ends: Annotated[str | None, _option("The edge list's two columns of ids.", "A,B")] = None
     id_column: Annotated[str | None, _option("The node table's column of ids.", "COLUMN")] = None
-    text: Annotated[
-        str | None, _option("Columns that are categories, though they look like numbers.", "A,B")
-    ] = None
+    text: Annotated[str | None, _option("Columns that are categories, though they look like numbers.", "A,B")] = None
     encoding: Annotated[str, _option("Of text files. Default: utf-8.", "NAME")] = "utf-8"
     separator: Annotated[str | None, _option("The character between cells.", "CHAR")] = None
     decimal: Annotated[str | None, _option("The decimal mark: . or ,", "CHAR")] = None
-    missing: Annotated[str | None, _option("Words that mean unknown. Default: NA and the like.", "A,B")] = (
-        None
-    )
+    missing: Annotated[str | None, _option("Words that mean unknown. Default: NA and the like.", "A,B")] = None
     skip: Annotated[int | None, _option("Lines above the node table.", "N")] = None
     header: Annotated[bool | None, _option("Whether the node table names its columns.", "")] = None
     sheet: Annotated[str | None, _option("The workbook's sheet of nodes.", "NAME")] = None
@@ -46,9 +42,7 @@ class Reading:
         from gmrf.graph import read_nodes
 
         layout = {"skip": self.skip, "header": self.header, "sheet": self.sheet}
-        return read_nodes(
-            path, self.id_column, columns, [*text, *names(self.text)], **layout, **self._format()
-        )
+        return read_nodes(path, self.id_column, columns, [*text, *names(self.text)], **layout, **self._format())
 
     def graph(self, path: Path, nodes: Any = None) -> Any:
         """What was tidied is left in `graph.notes`, for the summary."""
@@ -60,23 +54,15 @@ class Reading:
                 return read_graph(path, nodes, self.weight, self.edge_type, ends, **self.edge_options())
         except ValueError as error:
             message = str(error)
-            for option in (
-                "skip",
-                "header",
-                "sheet",
-            ):  # the library's names for them belong to the node table here
+            for option in ("skip", "header", "sheet"):  # the library's names for them belong to the node table here
                 message = message.replace(f"the {option} option", f"the --edge-{option} option")
             raise ValueError(message) from None
 
-    def problem(
-        self, edges: Path, nodes: Path, target: str, features: str | None, task: Task
-    ) -> tuple[Any, ...]:
+    def problem(self, edges: Path, nodes: Path, target: str, features: str | None, task: Task) -> tuple[Any, ...]:
         """The graph, X and y. Class labels stay as they were typed."""
         from gmrf.graph import find_column
 
-        columns = (
-            None if features is None else [*([] if is_feature_file(features) else names(features)), target]
-        )
+        columns = None if features is None else [*([] if is_feature_file(features) else names(features)), target]
         table = self.table(nodes, columns, [target] if task == Task.classification else [])
         if columns and target.casefold() in map(str.casefold, columns[:-1]):
             raise ValueError(f"The target {target!r} cannot also be a feature.")

@@ -26,21 +26,14 @@ def links(
     edges: Edges,
     reading: Reading,
     display: Display,
-    node: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Suggest new neighbours for these nodes.")
-    ] = None,
+    node: Annotated[str | None, typer.Option(metavar="A,B", help="Suggest new neighbours for these nodes.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The number of suggestions for each node.")] = 10,
-    pairs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Score the pairs in this edge list.")
-    ] = None,
-    nodes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A node table, to add isolated nodes.")
-    ] = None,
+    pairs: Annotated[Path | None, typer.Option(metavar="FILE", help="Score the pairs in this edge list.")] = None,
+    nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="A node table, to add isolated nodes.")] = None,
     method: Annotated[Method, typer.Option(help="auto learns to combine cheap scores.")] = Method.auto,
     test_fraction: Annotated[float, typer.Option(help="The share of the edges that a test hides.")] = 0.1,
     time: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Test on the newest edges, by these numbers or ISO dates."),
+        str | None, typer.Option(metavar="COLUMN", help="Test on the newest edges, by these numbers or ISO dates.")
     ] = None,
     seed: Seed = 0,
     output: Output = None,

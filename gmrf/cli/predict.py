@@ -25,9 +25,7 @@ def predict(
     level: Annotated[float, typer.Option(min=0.01, max=0.9999, help="Of the intervals.")] = 0.9,
     output: Output = None,
     plot: Plot = None,
-    save: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Keep the model, with its training data.")
-    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Keep the model, with its training data.")] = None,
     model: Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="Use a saved model.")] = None,
 ) -> None:
     """Fill in the empty cells of one column of a node table.
@@ -71,18 +69,14 @@ def demo(display: Display, seed: Seed = 0) -> None:
     import numpy as np
 
     with display.working("Drawing and fitting"):
-        data = gmrf.synthetic.generate(
-            gmrf.synthetic.nearest_neighbours(1000, seed=seed), homophily=0.6, seed=seed
-        )
+        data = gmrf.synthetic.generate(gmrf.synthetic.nearest_neighbours(1000, seed=seed), homophily=0.6, seed=seed)
         y = np.where(data.splits["train"], data.y, np.nan)
         estimator = gmrf.GraphRegressor().fit(data.graph, data.X, y)
         (lower, upper), summary = estimator.predict_interval(), estimator.summary()
         facts = {
             "R² on hidden nodes": data.score(estimator.predict()),
             "R² of the true model": data.score(data.oracle(labelled=data.splits["train"])),
-            "inside 90% intervals": float(
-                ((lower <= data.y) & (data.y <= upper))[data.splits["test"]].mean()
-            ),
+            "inside 90% intervals": float(((lower <= data.y) & (data.y <= upper))[data.splits["test"]].mean()),
         }
     display.report(replace(summary, facts=summary.facts | facts))
 
@@ -96,18 +90,14 @@ def _for_saved(
     from gmrf.graph.cells import UnknownColumn
 
     if not hasattr(estimator, "data_"):
-        raise ValueError(
-            f"The saved file holds a {type(estimator).__name__}, not a fitted estimator of node values."
-        )
+        raise ValueError(f"The saved file holds a {type(estimator).__name__}, not a fitted estimator of node values.")
     data, has_file = estimator.data_, is_feature_file(features)
     if not data.encoder.has_names and data.encoder.columns and features is None:
         raise ValueError("The model's features have no names. Give them, in order, with --features.")
     fitted = list(map(str, data.encoder.columns))
     columns = [] if has_file else fitted if set(names(features)) in (set(), set(fitted)) else names(features)
     if not has_file and len(columns) != len(data.encoder.columns):
-        raise ValueError(
-            f"The model takes {len(data.encoder.columns)} features, and --features names {len(columns)}."
-        )
+        raise ValueError(f"The model takes {len(data.encoder.columns)} features, and --features names {len(columns)}.")
     table = reading.table(nodes, columns, [name for name in columns if name in data.encoder.categories])
     name, is_text = target or str(data.target), data.classes is not None and isinstance(data.classes[0], str)
     try:

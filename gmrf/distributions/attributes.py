@@ -34,23 +34,12 @@ class AttributeNormal(Distribution):
     pytree_aux_fields = ("graph", "method")
 
     def __init__(
-        self,
-        graph: Graph,
-        H: Any,
-        h: Any,
-        loc: Any = 0.0,
-        *,
-        method: str = "auto",
-        validate_args: bool | None = None,
+        self, graph: Graph, H: Any, h: Any, loc: Any = 0.0, *, method: str = "auto", validate_args: bool | None = None
     ) -> None:
         self.graph, self.method = graph, method
         self.H, self.h, self.loc = floats(H), jnp.atleast_1d(floats(h)), jnp.atleast_2d(floats(loc))
         size, q = normalized_adjacency(graph).num_nodes, self.h.shape[-1]
-        if (
-            self.H.shape[-2:] != (q, q)
-            or self.loc.shape[-2] not in (1, size)
-            or self.loc.shape[-1] not in (1, q)
-        ):
+        if self.H.shape[-2:] != (q, q) or self.loc.shape[-2] not in (1, size) or self.loc.shape[-1] not in (1, q):
             raise ValueError(
                 f"H, h and loc must end in (q, q), (q,) and (q,) or ({size:,}, q), but have shapes "
                 f"{self.H.shape}, {self.h.shape} and {jnp.shape(loc)}."

@@ -65,9 +65,7 @@ class CAR(Distribution):
     @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         fields = draw(self.graph, self.correlation[..., None], key, sample_shape + self.batch_shape)
-        return (
-            self.loc + fields / floats(self._root_degrees) / jnp.sqrt(self.conditional_precision)[..., None]
-        )
+        return self.loc + fields / floats(self._root_degrees) / jnp.sqrt(self.conditional_precision)[..., None]
 
     @validate_sample
     @jax.jit
@@ -75,9 +73,7 @@ class CAR(Distribution):
         roots = self._root_degrees
         fields, alphas = (floats(value) - self.loc) * floats(roots), self.correlation[..., None]
         log_jacobian = float(np.log(roots).sum())
-        return (
-            field_log_prob(self.graph, alphas, self.conditional_precision, fields, self.method) + log_jacobian
-        )
+        return field_log_prob(self.graph, alphas, self.conditional_precision, fields, self.method) + log_jacobian
 
 
 def as_graph(matrix: Any) -> Graph:
@@ -85,9 +81,7 @@ def as_graph(matrix: Any) -> Graph:
     if isinstance(matrix, Graph):
         return matrix
     if is_traced(matrix):
-        raise TypeError(
-            "The adjacency matrix cannot be traced. Pass a gmrf.Graph, which jit leaves as it is."
-        )
+        raise TypeError("The adjacency matrix cannot be traced. Pass a gmrf.Graph, which jit leaves as it is.")
     matrix = matrix if issparse(matrix) else np.asarray(matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"The adjacency matrix must be one square matrix, but has shape {matrix.shape}.")

@@ -29,9 +29,7 @@ class _Scaling:
 
     def __init__(self, graph: Graph) -> None:
         if factor_seconds(graph.adjacency) > MAX_SECONDS:
-            raise ValueError(
-                "IntrinsicCAR needs a sparse factor, and this graph is too unlike a map. Use CAR."
-            )
+            raise ValueError("IntrinsicCAR needs a sparse factor, and this graph is too unlike a map. Use CAR.")
         self.components = Components(graph)
         labels, sizes, is_free = self.components.labels, self.components.sizes, self.components.is_free
         laplacian = csr_array(diags_array(graph.degrees + (sizes == 1)) - graph.adjacency)
@@ -51,9 +49,7 @@ class _Scaling:
         """(..., nodes) unscaled draws that are 0 at the anchors, from (..., free nodes) standard normal noise."""
         noise, is_free = np.asarray(noise), self.components.is_free
         draws = np.zeros((*noise.shape[:-1], len(is_free)), noise.dtype)
-        draws[..., is_free] = self._factor.correlate(noise.reshape(-1, noise.shape[-1]).T).T.reshape(
-            noise.shape
-        )
+        draws[..., is_free] = self._factor.correlate(noise.reshape(-1, noise.shape[-1]).T).T.reshape(noise.shape)
         return draws
 
 
@@ -101,9 +97,7 @@ class IntrinsicCAR(Distribution):
         # A callback runs on another thread, where an `enable_x64` context would not let float64 through.
         noise = jax.random.normal(key, (*shape[:-1], components.is_free.sum()), jnp.float32)
         result = jax.ShapeDtypeStruct(shape, noise.dtype)
-        draws = floats(
-            jax.pure_callback(self._scaling.anchored_draws, result, noise, vmap_method="expand_dims")
-        )
+        draws = floats(jax.pure_callback(self._scaling.anchored_draws, result, noise, vmap_method="expand_dims"))
         draws -= components.totals(draws) / components.sizes
         return self.scale[..., None] * draws * floats(self.scaling_factors**-0.5)
 
@@ -111,11 +105,7 @@ class IntrinsicCAR(Distribution):
     @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         components = self._scaling.components
-        fields = floats(value) * floats(
-            np.sqrt(self.scaling_factors * (self.graph.degrees + (components.sizes == 1)))
-        )
+        fields = floats(value) * floats(np.sqrt(self.scaling_factors * (self.graph.degrees + (components.sizes == 1))))
         energy = jnp.sum(fields**2, axis=-1) - agreement(self.graph, fields)[..., 0]
-        normaliser = self._scaling.log_det - int(components.is_free.sum()) * (
-            LOG_TWO_PI + 2 * jnp.log(self.scale)
-        )
+        normaliser = self._scaling.log_det - int(components.is_free.sum()) * (LOG_TWO_PI + 2 * jnp.log(self.scale))
         return (normaliser - energy / self.scale**2) / 2

@@ -70,15 +70,9 @@ class GraphNormal(Distribution):
         return field_log_prob(self.graph, self._alphas, self.beta, floats(value) - self.loc, self.method)
 
 
-def field_log_prob(
-    graph: Graph, alphas: jax.Array, beta: jax.Array, values: jax.Array, method: str
-) -> jax.Array:
-    energy = jnp.sum(values**2, axis=-1) - jnp.sum(
-        alphas * agreement(graph, values, alphas.shape[-1]), axis=-1
-    )
-    return (
-        graph.num_nodes * (jnp.log(beta) - LOG_TWO_PI) + log_det(graph, alphas, method) - beta * energy
-    ) / 2
+def field_log_prob(graph: Graph, alphas: jax.Array, beta: jax.Array, values: jax.Array, method: str) -> jax.Array:
+    energy = jnp.sum(values**2, axis=-1) - jnp.sum(alphas * agreement(graph, values, alphas.shape[-1]), axis=-1)
+    return (graph.num_nodes * (jnp.log(beta) - LOG_TWO_PI) + log_det(graph, alphas, method) - beta * energy) / 2
 
 
 def along_nodes(graph: Graph, loc: Any) -> jax.Array:
@@ -86,7 +80,5 @@ def along_nodes(graph: Graph, loc: Any) -> jax.Array:
     size = normalized_adjacency(graph).num_nodes
     loc = jnp.atleast_1d(floats(np.asarray(graph.align(loc, "loc")) if isinstance(loc, pd.Series) else loc))
     if loc.shape[-1] not in (1, size):
-        raise ValueError(
-            f"loc must be a number or have a last axis of {size:,} nodes, but has shape {loc.shape}."
-        )
+        raise ValueError(f"loc must be a number or have a last axis of {size:,} nodes, but has shape {loc.shape}.")
     return loc

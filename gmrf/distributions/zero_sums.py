@@ -48,9 +48,7 @@ class ZeroSums(constraints.Constraint):
         self.components = components
 
     def __call__(self, x: Any) -> jax.Array:
-        return jnp.all(
-            jnp.abs(self.components.totals(x)) <= 1e-3 * self.components.totals(jnp.abs(x)), axis=-1
-        )
+        return jnp.all(jnp.abs(self.components.totals(x)) <= 1e-3 * self.components.totals(jnp.abs(x)), axis=-1)
 
     def feasible_like(self, prototype: Any) -> jax.Array:
         return jnp.zeros_like(prototype)

@@ -66,9 +66,7 @@ class GraphEstimator(BaseEstimator):
             "features": len(data.encoder.names),
         }
         title = type(self).__name__ + ("" if data.target is None else f" for {data.target}")
-        return Summary(
-            title, facts | own.facts, own.tables, data.graph.notes + data.encoder.notes + own.notes
-        )
+        return Summary(title, facts | own.facts, own.tables, data.graph.notes + data.encoder.notes + own.notes)
 
     @property
     def classes_(self) -> np.ndarray:

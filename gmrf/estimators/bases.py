@@ -110,16 +110,10 @@ class Given(GraphEstimator):
         values = node_columns(data.graph, given, "The base's predictions")
         wanted = 1 if data.classes is None else len(data.classes)
         if values.shape[1] != wanted:
-            raise ValueError(
-                f"The base's predictions have {values.shape[1]} columns, but y calls for {wanted}."
-            )
-        self.values_ = (
-            values.copy() if data.classes is not None else values[:, 0] + np.nanmean(data.y - values[:, 0])
-        )
+            raise ValueError(f"The base's predictions have {values.shape[1]} columns, but y calls for {wanted}.")
+        self.values_ = values.copy() if data.classes is not None else values[:, 0] + np.nanmean(data.y - values[:, 0])
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if not data.has_inputs_of(self.data_):
-            raise ValueError(
-                "Predictions made elsewhere do not carry over to another graph or other features."
-            )
+            raise ValueError("Predictions made elsewhere do not carry over to another graph or other features.")
         return self.values_.copy()

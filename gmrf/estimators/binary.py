@@ -38,9 +38,7 @@ class BinaryClassifier(GraphEstimator):
             raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {self.metric!r}.")
         counts = np.nansum(data.one_hot(), axis=0).astype(int)
         if len(counts) != 2 or counts.min() < 2:
-            raise ValueError(
-                f"BinaryClassifier needs two classes with two labels each, and has {counts.tolist()}."
-            )
+            raise ValueError(f"BinaryClassifier needs two classes with two labels each, and has {counts.tolist()}.")
         numbers, folds = replace(data, classes=None), make_folds(data, self.seed)
         self.base_ = as_base(ResidualPropagation() if self.base is None else self.base).fit_data(numbers)
         held_out = np.column_stack(fold_predictions(self.base_, numbers, folds))[folds]
@@ -73,9 +71,7 @@ def _best_cut(scores: np.ndarray, is_rare: np.ndarray, metric: str) -> tuple[flo
     """The value above which to predict the rare class, halfway between two scores; and the metric there."""
     levels = np.unique(scores)
     cuts = np.r_[levels[0] - 1, (levels[1:] + levels[:-1]) / 2, levels[-1] + 1]
-    found, alarms = (
-        len(part) - np.searchsorted(np.sort(part), cuts) for part in (scores[is_rare], scores[~is_rare])
-    )
+    found, alarms = (len(part) - np.searchsorted(np.sort(part), cuts) for part in (scores[is_rare], scores[~is_rare]))
     mistakes = alarms + is_rare.sum() - found
     values = 2 * found / (2 * found + mistakes) if metric == "f1" else 1 - mistakes / len(scores)
     return float(cuts[values.argmax()]), float(values.max())

@@ -56,10 +56,7 @@ def compare(
         runs = pd.DataFrame([{"method": name, **_run(clone(named[name]), data, test)} for test, name in jobs])
     methods = runs.groupby("method", sort=False)
     table = methods.score.agg(["mean", "std"]).join(methods[["alpha", "depth", "seconds"]].mean())
-    table.attrs = {
-        "score": "R²" if data.classes is None else "accuracy",
-        "notes": graph.notes + data.encoder.notes,
-    }
+    table.attrs = {"score": "R²" if data.classes is None else "accuracy", "notes": graph.notes + data.encoder.notes}
     return table
 
 
@@ -107,9 +104,4 @@ def _run(estimator: GraphEstimator, data: NodeData, test: np.ndarray) -> dict[st
         score = accuracy_score(data.y[test], estimator._decide(predicted)[test])
     alpha = getattr(estimator, "alpha_", getattr(estimator, "smoothing_alpha_", np.nan))
     depth = getattr(getattr(estimator, "base_", estimator), "depth_", np.nan)
-    return {
-        "score": score,
-        "alpha": alpha if np.isscalar(alpha) else np.nan,
-        "depth": depth,
-        "seconds": seconds,
-    }
+    return {"score": score, "alpha": alpha if np.isscalar(alpha) else np.nan, "depth": depth, "seconds": seconds}

@@ -61,11 +61,7 @@ class LinearGraphConvolution(GraphEstimator):
             return alpha or 0.0, np.inf
         reached = -np.inf
         for _ in range(MAX_JOINT_ROUNDS if alpha is None else 1):
-            fit = (
-                fit_correlation(data.graph, data.y - self.linear_(design), seed=self.seed)
-                if alpha is None
-                else None
-            )
+            fit = fit_correlation(data.graph, data.y - self.linear_(design), seed=self.seed) if alpha is None else None
             correlation = fit.alpha if fit else alpha
             self.linear_ = least_squares(
                 design[data.observed], y, precision_of_labels(data.graph, data.observed, correlation)
@@ -116,6 +112,4 @@ def _log_likelihoods(data: NodeData, designs: np.ndarray, grid: Any) -> list[flo
         least_squares(X, y, precision_of_labels(data.graph, data.observed, a))
         for X, a in zip(designs, grid, strict=True)
     )
-    return [
-        float(log_det(a)) - len(y) * np.log(fit.sum_of_squares) for fit, a in zip(fits, grid, strict=True)
-    ]
+    return [float(log_det(a)) - len(y) * np.log(fit.sum_of_squares) for fit, a in zip(fits, grid, strict=True)]

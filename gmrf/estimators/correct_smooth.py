@@ -70,36 +70,24 @@ class CorrectAndSmooth(GraphEstimator):
     def _fit(self, data: NodeData) -> None:
         inputs = self._with_structure(data)
         self.base_ = as_base(Logistic() if self.base is None else self.base).fit_data(inputs)
-        grids = {
-            name: grid if getattr(self, name) == "cv" else [getattr(self, name)]
-            for name, grid in GRIDS.items()
-        }
+        grids = {name: grid if getattr(self, name) == "cv" else [getattr(self, name)] for name, grid in GRIDS.items()}
         folds = make_folds(data, self.seed)
         folds = folds[:, np.cumsum(folds.sum(axis=0)) - folds.sum(axis=0) < ENOUGH_HELD_OUT]
         settings = list(product(*grids.values()))
-        chosen, self.stages_ = (
-            0,
-            pd.Series(np.nan, ["base", "corrected", "smoothed"], name="held-out accuracy"),
-        )
+        chosen, self.stages_ = (0, pd.Series(np.nan, ["base", "corrected", "smoothed"], name="held-out accuracy"))
         if folds.size:
             bases = fold_predictions(self.base_, inputs, folds)
-            hits = np.concatenate(
-                [_hits(data, *fold, grids) for fold in zip(bases, folds.T, strict=True)], axis=2
-            )
+            hits = np.concatenate([_hits(data, *fold, grids) for fold in zip(bases, folds.T, strict=True)], axis=2)
             chosen = _clearly_best(hits[:, -1])
             self.stages_[:] = hits[chosen].mean(axis=1)
         self.correction_alpha_, self.scale_, self.smoothing_alpha_ = settings[chosen]
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if self.embedding and not data.has_inputs_of(self.data_):
-            raise ValueError(
-                "Spectral coordinates belong to one graph. To predict on another, fit with embedding=0."
-            )
+            raise ValueError("Spectral coordinates belong to one graph. To predict on another, fit with embedding=0.")
         seen = self.base_.data_
         inputs = (
-            seen.with_labels(data.y)
-            if data.has_inputs_of(self.data_)
-            else self._with_structure(data, seen.encoder)
+            seen.with_labels(data.y) if data.has_inputs_of(self.data_) else self._with_structure(data, seen.encoder)
         )
         one_hot = data.one_hot()
         scores = corrected(
@@ -114,17 +102,11 @@ class CorrectAndSmooth(GraphEstimator):
             vectors = spectral_embedding(data.graph, self.embedding)
             extra.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
         if self.triangles:
-            extra.append(
-                np.log1p(np.column_stack([np.diff(data.graph.adjacency.indptr), triangle_counts(data.graph)]))
-            )
+            extra.append(np.log1p(np.column_stack([np.diff(data.graph.adjacency.indptr), triangle_counts(data.graph)])))
         if not extra:
             return data
         blocks = [data.features, *extra]
-        X = (
-            sparse.hstack(list(map(sparse.csr_array, blocks)))
-            if data.encoder.is_sparse
-            else np.hstack(blocks)
-        )
+        X = sparse.hstack(list(map(sparse.csr_array, blocks))) if data.encoder.is_sparse else np.hstack(blocks)
         return replace(data, X=X, encoder=encoder or FeatureEncoder.fit(data.graph, X))
 
     def _describe(self) -> Summary:

@@ -63,11 +63,7 @@ class NodeData:
             normalized_adjacency(graph)
             table, unknown = self.encoder.matched(feature_table(graph, X)), np.full(graph.num_nodes, np.nan)
             data = replace(
-                self,
-                graph=graph,
-                X=table,
-                y=unknown,
-                is_pandas=_is_pandas(X, y) or (X is None and self.is_pandas),
+                self, graph=graph, X=table, y=unknown, is_pandas=_is_pandas(X, y) or (X is None and self.is_pandas)
             )
             if _are_equal(graph, self.graph) and _have_equal_cells(data.features, self.features):
                 data = replace(self, is_pandas=data.is_pandas)
@@ -132,11 +128,7 @@ def holds_classes(y: Any) -> bool:
     """Text, booleans, categories, and integers among None are classes. Other numbers are not."""
     labels = y if isinstance(y, pd.Series) else pd.Series(np.ravel(np.asarray(y)))
     kind = infer_dtype(labels, skipna=True)
-    return (
-        labels.dtype == object
-        if kind == "integer"
-        else kind not in ("floating", "mixed-integer-float", "empty")
-    )
+    return labels.dtype == object if kind == "integer" else kind not in ("floating", "mixed-integer-float", "empty")
 
 
 def _label_series(graph: Graph, y: Any) -> pd.Series:
@@ -161,13 +153,9 @@ def _labels(graph: Graph, y: Any, classes: np.ndarray | None) -> np.ndarray:
             raise ValueError(f"y must be one column, not {columns.shape[1]}.")
         return columns[:, 0].copy()
     labels = _label_series(graph, y)
-    codes = labels.map({label: code for code, label in enumerate(classes)}).to_numpy(
-        np.float64, na_value=np.nan
-    )
+    codes = labels.map({label: code for code, label in enumerate(classes)}).to_numpy(np.float64, na_value=np.nan)
     if (unknown := np.isnan(codes) & labels.notna()).any():
-        raise ValueError(
-            f"y has classes that the model was not fitted with: {examples(labels[unknown].unique())}."
-        )
+        raise ValueError(f"y has classes that the model was not fitted with: {examples(labels[unknown].unique())}.")
     return codes
 
 

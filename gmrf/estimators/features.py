@@ -59,17 +59,13 @@ class FeatureEncoder:
             known = column[~np.isnan(column)]
             if len(known):
                 is_constant = np.ptp(known) <= 1e-14 * np.abs(known).max()
-                means[position], scales[position] = (
-                    (known[0], np.inf) if is_constant else (known.mean(), known.std())
-                )
+                means[position], scales[position] = (known[0], np.inf) if is_constant else (known.mean(), known.std())
 
         gaps = np.asarray(pd.isna(X)).sum(axis=0)
         notes = [f"One-hot encoded {name} ({len(values)} values)." for name, values in categories.items()]
         if gaps.any():
             incomplete = examples([name for name, count in zip(columns, gaps, strict=True) if count])
-            notes.append(
-                f"Imputed {gaps.sum():,} empty feature cells with their column's mean, in {incomplete}."
-            )
+            notes.append(f"Imputed {gaps.sum():,} empty feature cells with their column's mean, in {incomplete}.")
         return cls(columns, categories, names, means, scales, False, has_names, tuple(notes))
 
     def matched(self, X: Any) -> Any:
@@ -81,9 +77,7 @@ class FeatureEncoder:
         if not self.columns:
             return np.empty((X.shape[0], 0))
         if X.shape[1] != len(self.columns):
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the model was fitted with {len(self.columns)}."
-            )
+            raise ValueError(f"X has {X.shape[1]} features, but the model was fitted with {len(self.columns)}.")
         return pd.DataFrame(X, columns=self.columns) if self.categories else X
 
     def transform(self, graph: Graph, X: Any) -> Any:
@@ -157,7 +151,5 @@ def _numbers(graph: Graph, X: Any, categories: dict[Any, tuple[str, ...]]) -> np
             codes = pd.Index(categories[name]).get_indexer(column.astype(str))[:, None]
             blocks.append(np.where(codes < 0, np.nan, codes == np.arange(len(categories[name]))))
         else:
-            blocks.append(
-                node_columns(graph, column.set_axis(graph.nodes), f"Feature {name!r}", allow_missing=True)
-            )
+            blocks.append(node_columns(graph, column.set_axis(graph.nodes), f"Feature {name!r}", allow_missing=True))
     return np.hstack(blocks)

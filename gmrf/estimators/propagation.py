@@ -47,9 +47,7 @@ class _Propagation(GraphEstimator):
         if self.correlation_ is not None:
             self.beta_ = self.correlation_.beta
         else:
-            squares = (
-                known @ precision_of_labels(data.graph, data.observed, self.alpha_)(known[:, None])[:, 0]
-            )
+            squares = known @ precision_of_labels(data.graph, data.observed, self.alpha_)(known[:, None])[:, 0]
             self.beta_ = float(len(known) / squares) if squares > 0 else np.inf
 
     def _spread(self, data: NodeData, base: Any, residuals: np.ndarray) -> np.ndarray:
@@ -126,27 +124,18 @@ class ResidualPropagation(_Propagation):
 
         by_fold = data.y[:, None] - np.column_stack(fold_predictions(self.base_, data, folds))
         held_out = np.where(data.observed, np.where(folds, by_fold, 0).sum(axis=1), np.nan)
-        if self.residuals == "out-of-fold" or self._held_out_is_better(
-            data, residuals, held_out, by_fold, folds
-        ):
+        if self.residuals == "out-of-fold" or self._held_out_is_better(data, residuals, held_out, by_fold, folds):
             self.held_out_ = data.y - held_out
             return self._learn(data, held_out)
         return self._learn(data, residuals, by_fold)
 
     def _held_out_is_better(
-        self,
-        data: NodeData,
-        training: np.ndarray,
-        held_out: np.ndarray,
-        by_fold: np.ndarray,
-        folds: np.ndarray,
+        self, data: NodeData, training: np.ndarray, held_out: np.ndarray, by_fold: np.ndarray, folds: np.ndarray
     ) -> bool:
         if np.nanmean(training**2) >= OVERFITS * np.nanmean(held_out**2):
             return False
         candidates = np.broadcast_to(held_out[:, None], folds.shape), by_fold
-        first, second = (
-            propagation_errors(data.graph, values, folds, self.grid).min() for values in candidates
-        )
+        first, second = (propagation_errors(data.graph, values, folds, self.grid).min() for values in candidates)
         return bool(first <= second)
 
     def _fit_jointly(self, data: NodeData) -> None:
@@ -160,9 +149,7 @@ class ResidualPropagation(_Propagation):
         if isinstance(self.alpha, str) and self.alpha != "likelihood":
             raise ValueError(f'With joint=True, alpha is "likelihood" or a given value, not {self.alpha!r}.')
         self.correlation_ = None
-        self.alpha_, self.beta_ = self.base_.fit_jointly(
-            data, None if isinstance(self.alpha, str) else self.alpha
-        )
+        self.alpha_, self.beta_ = self.base_.fit_jointly(data, None if isinstance(self.alpha, str) else self.alpha)
 
     def _predict(self, data: NodeData) -> np.ndarray:
         base = unbiased = self.base_.predict_data(data)

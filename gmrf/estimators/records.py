@@ -54,12 +54,7 @@ class Encoder:
             case pd.Series():
                 return "series", _values(value), str(value.dtype), value.index, value.name
             case pd.DataFrame():
-                return (
-                    "table",
-                    value.index,
-                    value.columns,
-                    *((_values(c), str(c.dtype)) for _, c in value.items()),
-                )
+                return ("table", value.index, value.columns, *((_values(c), str(c.dtype)) for _, c in value.items()))
             case dict():
                 return "dict", *(part for pair in value.items() for part in pair)
         if issparse(value):

@@ -28,9 +28,7 @@ def save(model: Any, path: PathLike) -> None:
     members[CHECKSUM] = _checksum(members)
     with atomic_write(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
-            archive.writestr(
-                zipfile.ZipInfo(name), content
-            )  # without a date, so equal models are equal files
+            archive.writestr(zipfile.ZipInfo(name), content)  # without a date, so equal models are equal files
 
 
 def load(path: PathLike) -> Any:
@@ -44,9 +42,7 @@ def load(path: PathLike) -> Any:
             if not is_newer:
                 return _rebuild(manifest, members)
         except (*damage, OSError) as error:
-            raise ValueError(
-                f"{path} is not a saved gmrf model, or was cut short or altered: {error}"
-            ) from error
+            raise ValueError(f"{path} is not a saved gmrf model, or was cut short or altered: {error}") from error
     raise ValueError(
         f"{path} has format version {manifest['version']}, and this gmrf reads up to {VERSION}. Upgrade gmrf."
     )

@@ -57,9 +57,7 @@ def propagation_errors(graph: Graph, residuals: np.ndarray, folds: np.ndarray, g
 def smoothed_rows(graph: Graph, X: np.ndarray, grid: Any, nodes: np.ndarray) -> np.ndarray:
     """(alphas, selected nodes, columns) values of M⁻¹X, accurate enough to tune on. `nodes` is a mask."""
     adjacency, alphas = normalized_adjacency(graph), np.asarray(grid, float)
-    turns = np.array_split(
-        X, max(1, min(X.shape[1], X.shape[1] * nodes.sum() // MAX_STORED_CELLS + 1)), axis=1
-    )
+    turns = np.array_split(X, max(1, min(X.shape[1], X.shape[1] * nodes.sum() // MAX_STORED_CELLS + 1)), axis=1)
     rows = adjacency.slots[nodes]
     solved = [shifted_solutions(adjacency.matrix, adjacency.enter(turn), alphas, rows) for turn in turns]
     return (np.concatenate(solved, axis=2) if len(solved) > 1 else solved[0]) * (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .ids import as_ids, as_nodes, ascending, check_size, factorize, locate
+from gmrf.graph.ids import as_ids, as_nodes, ascending, check_size, factorize, locate
 
 MAX_EDGES = 1_000_000_000  # both directions of each must fit 32-bit indices
 MAX_EDGE_TYPES = 100
@@ -83,9 +83,7 @@ def endpoints(pairs: Any) -> np.ndarray | pd.Index:
     return as_ids([source for source, _ in rows] + [target for _, target in rows])
 
 
-def number_edges(
-    ends: np.ndarray | pd.Index, nodes: Any, source: str = "the edges"
-) -> tuple[pd.Index, np.ndarray]:
+def number_edges(ends: np.ndarray | pd.Index, nodes: Any, source: str = "the edges") -> tuple[pd.Index, np.ndarray]:
     """The nodes (ascending, unless given) and the (edges, 2) positions of `endpoints` among them."""
     codes, ids = factorize(ends)
     codes = codes if codes.ndim == 2 else codes.reshape(2, -1).T
@@ -104,9 +102,7 @@ def number_edges(
 def checked_weights(weights: Any, pairs: np.ndarray, nodes: pd.Index) -> np.ndarray:
     weights = np.asarray(weights)
     if weights.shape != (len(pairs),):
-        raise ValueError(
-            f"weights must have one number per edge, shape ({len(pairs)},), not {weights.shape}."
-        )
+        raise ValueError(f"weights must have one number per edge, shape ({len(pairs)},), not {weights.shape}.")
     if weights.dtype.kind == "c":
         raise ValueError("Weights must be real numbers, and these are complex.")
     numbers = np.asarray(pd.to_numeric(weights, errors="coerce"), np.float64)

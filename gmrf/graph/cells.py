@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .ids import examples
+from gmrf.graph.ids import examples
 
 SKIP_ADVICE = "If lines above the header are not part of the table, set the skip option to their number."
 
@@ -57,11 +57,7 @@ class Cells:
     has_title: bool = False
 
     def where(self, row: int) -> str:
-        place = (
-            f"row {row + 1}"
-            if self.line_number is None
-            else f"line {self.line_number(row + self.has_header)}"
-        )
+        place = f"row {row + 1}" if self.line_number is None else f"line {self.line_number(row + self.has_header)}"
         return f"{self.path}, {place}"
 
     def column(self, name: str | int) -> pd.Series:

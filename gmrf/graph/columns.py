@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from .cells import Cells
-from .ids import examples, loosely
+from gmrf.graph.cells import Cells
+from gmrf.graph.ids import examples, loosely
 
 _SPACES = " \u00a0\u202f'’"  # between thousands
 
@@ -36,9 +36,7 @@ def as_text(cells: Cells, column: pd.Series) -> pd.Series:
         keys = loosely(spellings)
         if len(twins := keys[keys.duplicated()]):
             alike = examples(spellings[keys == twins[0]])
-            warnings.warn(
-                f"{cells.path}: column {column.name!r} has {alike} as different values.", stacklevel=2
-            )
+            warnings.warn(f"{cells.path}: column {column.name!r} has {alike} as different values.", stacklevel=2)
     return text
 
 
@@ -65,9 +63,7 @@ def as_numbers(cells: Cells, column: pd.Series) -> np.ndarray:
 def refuse_cells(cells: Cells, column: pd.Series, bad: np.ndarray | pd.Series, fault: str) -> None:
     if bad.any():
         row = int(bad.argmax())
-        raise ValueError(
-            f"{cells.where(row)}: {str(column.iloc[row])[:60]!r} in column {column.name!r} {fault}"
-        )
+        raise ValueError(f"{cells.where(row)}: {str(column.iloc[row])[:60]!r} in column {column.name!r} {fault}")
 
 
 def _missing(cells: Cells) -> list[str]:
@@ -135,9 +131,7 @@ def _settle_mark(cells: Cells, text: pd.Series) -> str:
     if cells.options.decimal or not _has(text, mark).any() or (mark, separator) == (".", ","):
         return cells.options.decimal or "."
     columns = (
-        _marks(_known(cells, column))
-        for _, column in cells.frame.iloc[:1000, :100].items()
-        if column.dtype == "str"
+        _marks(_known(cells, column)) for _, column in cells.frame.iloc[:1000, :100].items() if column.dtype == "str"
     )
     elsewhere = {marks.pop() for marks in columns if len(marks) == 1}
     usual = {"."} if separator != ";" else set()

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .build import MAX_EDGES, Edges
-from .ids import as_ids, as_nodes, check_size, locate
+from gmrf.graph.build import MAX_EDGES, Edges
+from gmrf.graph.ids import as_ids, as_nodes, check_size, locate
 
 if TYPE_CHECKING:
-    from .graph import Graph
+    from gmrf.graph.graph import Graph
 
 
 def optional(package: str, purpose: str) -> Any:
@@ -51,13 +51,9 @@ def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool)
         nodes = points.index
     points = np.asarray(points, np.float64)
     if points.ndim != 2 or (geographic and points.shape[1] != 2):
-        raise ValueError(
-            f"points must have shape (nodes, {2 if geographic else 'dimensions'}), not {points.shape}."
-        )
+        raise ValueError(f"points must have shape (nodes, {2 if geographic else 'dimensions'}), not {points.shape}.")
     if not np.isfinite(points).all():
-        raise ValueError(
-            f"Row {np.isfinite(points).all(axis=1).argmin()} of the points is missing or infinite."
-        )
+        raise ValueError(f"Row {np.isfinite(points).all(axis=1).argmin()} of the points is missing or infinite.")
     size = len(points)
     most = min(size - 1, MAX_EDGES // max(size, 1))
     if neighbours != int(neighbours) or not 1 <= neighbours <= most:
@@ -107,13 +103,9 @@ def from_pyg(data: Any, nodes: Any) -> Edges:
 
     edge_index = np.asarray(array(getattr(data, "edge_index", data if hasattr(data, "shape") else None)))
     if edge_index.ndim != 2 or len(edge_index) != 2:
-        raise ValueError(
-            f"Expected a Data object or an edge_index of shape (2, edges), not {edge_index.shape}."
-        )
+        raise ValueError(f"Expected a Data object or an edge_index of shape (2, edges), not {edge_index.shape}.")
     nodes = None if nodes is None else as_ids(nodes)
-    size = getattr(data, "num_nodes", None) or (
-        edge_index.max(initial=-1) + 1 if nodes is None else len(nodes)
-    )
+    size = getattr(data, "num_nodes", None) or (edge_index.max(initial=-1) + 1 if nodes is None else len(nodes))
     weights, types = (array(getattr(data, name, None)) for name in ("edge_weight", "edge_type"))
     edges = Edges.numbered(int(size), edge_index.T).named(nodes)
     return edges._replace(weights=weights, types=types, directed=True)
@@ -169,9 +161,7 @@ def _unstandardised(P: sparse.csr_array) -> sparse.csr_array:
     mutual = P.multiply(P.T)
     count, component = csgraph.connected_components(mutual, directed=False)
     roots = np.unique(component, return_index=True)[1]
-    _, parent, _ = csgraph.dijkstra(
-        mutual, indices=roots, return_predecessors=True, unweighted=True, min_only=True
-    )
+    _, parent, _ = csgraph.dijkstra(mutual, indices=roots, return_predecessors=True, unweighted=True, min_only=True)
     parent[roots] = roots
     children = np.flatnonzero(parent != np.arange(size))
     log_degree = np.zeros(size)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from . import build
-from .cells import SKIP_ADVICE, Cells
-from .columns import NUMBER, as_numbers, as_text, refuse_cells
-from .ids import examples
+from gmrf.graph import build
+from gmrf.graph.cells import SKIP_ADVICE, Cells
+from gmrf.graph.columns import NUMBER, as_numbers, as_text, refuse_cells
+from gmrf.graph.ids import examples
 
 _SOURCE = re.compile(r"(?i)#?(source|src|from|origin|focal)[ _.]?(node)?[ _.]?(id)?")
 _TARGET = re.compile(r"(?i)(target|tgt|dst|dest|destination|to|neighbou?r)[ _.]?(node)?[ _.]?(id)?")
@@ -21,11 +21,7 @@ Column = str | int
 
 
 def read_edges(
-    cells: Cells,
-    nodes: pd.Index | None,
-    weight: Column | None,
-    edge_type: Column | None,
-    ends: Sequence[Column] | None,
+    cells: Cells, nodes: pd.Index | None, weight: Column | None, edge_type: Column | None, ends: Sequence[Column] | None
 ) -> build.Edges:
     if cells.frame.shape[1] < 2:
         raise ValueError(
@@ -82,14 +78,10 @@ def _starts_with_header(cells: Cells, nodes: pd.Index | None, named: list[str]) 
         return True
     if is_number.iloc[0].any():
         return False
-    raise ValueError(
-        f"{cells.where(0)}: {examples(ids)} may be column names or an edge. Set the header option."
-    )
+    raise ValueError(f"{cells.where(0)}: {examples(ids)} may be column names or an edge. Set the header option.")
 
 
-def _end_columns(
-    cells: Cells, ends: Sequence[Column] | None, others: list[Column | None]
-) -> Sequence[Column]:
+def _end_columns(cells: Cells, ends: Sequence[Column] | None, others: list[Column | None]) -> Sequence[Column]:
     if ends is not None:
         if isinstance(ends, str) or len(ends) != 2:
             raise ValueError(f"Name two columns in the ends option, not {ends!r}.")
@@ -119,6 +111,4 @@ def _refuse_second_header(cells: Cells, pairs: pd.DataFrame) -> None:
         rows += [row for row, *ids in pairs.head(20).itertuples() if _usual_ends(ids)]
     if rows:
         row = int(min(rows))
-        raise ValueError(
-            f"{cells.where(row)}: {examples(pairs.iloc[row])} is a header, not an edge. {SKIP_ADVICE}"
-        )
+        raise ValueError(f"{cells.where(row)}: {examples(pairs.iloc[row])} is a header, not an edge. {SKIP_ADVICE}")

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from . import build, convert, ogb
-from .build import Edges
-from .cells import TableOptions
-from .edge_lists import Column, read_edges
-from .graph import Graph
-from .ids import as_nodes
-from .layout import read_cells
-from .matrices import read_arrays, read_matrix
-from .storage import PathLike, file_format, read_bytes, reading
+from gmrf.graph import build, convert, ogb
+from gmrf.graph.build import Edges
+from gmrf.graph.cells import TableOptions
+from gmrf.graph.edge_lists import Column, read_edges
+from gmrf.graph.graph import Graph
+from gmrf.graph.ids import as_nodes
+from gmrf.graph.layout import read_cells
+from gmrf.graph.matrices import read_arrays, read_matrix
+from gmrf.graph.storage import PathLike, file_format, read_bytes, reading
 
 
 def read_graph(
@@ -66,9 +66,7 @@ def _name_rows(edges: Edges, nodes: pd.Index | None, path: Path) -> Edges:
         return edges
     size = len(edges.nodes)
     if len(nodes) != size:
-        raise ValueError(
-            f"{path} has {size:,} rows and no ids, so it needs as many nodes, not {len(nodes):,}."
-        )
+        raise ValueError(f"{path} has {size:,} rows and no ids, so it needs as many nodes, not {len(nodes):,}.")
     for start in (0, 1):
         numbers = pd.RangeIndex(start, start + size)
         if nodes.astype(str).isin(numbers.astype(str)).all():

@@ -15,8 +15,8 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from . import build, convert
-from .ids import as_nodes, examples, locate
+from gmrf.graph import build, convert
+from gmrf.graph.ids import as_nodes, examples, locate
 
 
 class GraphWarning(UserWarning):
@@ -127,9 +127,7 @@ class Graph:
         return cls._build(convert.from_adjacency(W, nodes))
 
     @classmethod
-    def from_coordinates(
-        cls, points: Any, neighbours: int = 8, nodes: Any = None, geographic: bool = False
-    ) -> Graph:
+    def from_coordinates(cls, points: Any, neighbours: int = 8, nodes: Any = None, geographic: bool = False) -> Graph:
         """Join each of the (nodes, dimensions) points to its nearest neighbours, and they to it.
 
         `geographic` points are (longitude, latitude) in degrees. A DataFrame's index gives the ids.
@@ -137,9 +135,7 @@ class Graph:
         return cls._build(convert.from_coordinates(points, neighbours, nodes, geographic))
 
     @classmethod
-    def from_networkx(
-        cls, network: Any, weight: str | None = "weight", edge_type: str | None = None
-    ) -> Graph:
+    def from_networkx(cls, network: Any, weight: str | None = "weight", edge_type: str | None = None) -> Graph:
         """A NetworkX graph, in its node order. `weight` (1 if absent) and `edge_type` name attributes."""
         return cls._build(convert.from_networkx(network, weight, edge_type))
 

@@ -44,9 +44,7 @@ def as_nodes(values: Any, name: str = "nodes") -> pd.Index:
     if nodes.hasnans:
         raise ValueError(f"Row {nodes.isna().argmax()} of {name} has no id.")
     if not nodes.is_unique:
-        raise ValueError(
-            f"Ids appear more than once in {name}: {examples(nodes[nodes.duplicated()].unique())}."
-        )
+        raise ValueError(f"Ids appear more than once in {name}: {examples(nodes[nodes.duplicated()].unique())}.")
     return nodes
 
 

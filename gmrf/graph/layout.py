@@ -16,8 +16,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import SKIP_ADVICE, Cells, TableOptions
-from .storage import file_format, read_bytes, reading
+from gmrf.graph.cells import SKIP_ADVICE, Cells, TableOptions
+from gmrf.graph.storage import file_format, read_bytes, reading
 
 MAX_COLUMNS = 100_000
 _SAMPLE = 100  # lines from which the layout is judged
@@ -62,9 +62,7 @@ def _as_utf8(path: Path, encoding: str) -> bytes:
         raise ValueError(f"There is no encoding called {encoding!r}.") from None
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
-        raise ValueError(
-            f"{path}, line {line}: a NUL character suggests this is not {encoding} text. {advice}"
-        )
+        raise ValueError(f"{path}, line {line}: a NUL character suggests this is not {encoding} text. {advice}")
     return data
 
 
@@ -98,9 +96,7 @@ def _find_separator(path: Path, data: bytes, options: TableOptions) -> str:
     """The one that splits most rows into the same number of cells. Spaces are the last resort."""
 
     def regularity(separator: str) -> float:
-        widths = [
-            len(cells) for _, cells in _rows(path, data, replace(options, separator=separator), _SAMPLE)
-        ]
+        widths = [len(cells) for _, cells in _rows(path, data, replace(options, separator=separator), _SAMPLE)]
         return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
     scores = {separator: regularity(separator) for separator in "\t;,|"}
@@ -108,9 +104,7 @@ def _find_separator(path: Path, data: bytes, options: TableOptions) -> str:
     return " " if scores[best] <= 0.5 and regularity(" ") > scores[best] else best
 
 
-def _table_of(
-    path: Path, options: TableOptions, rows: Callable[[], Iterator[Row]], data: bytes | None = None
-) -> Cells:
+def _table_of(path: Path, options: TableOptions, rows: Callable[[], Iterator[Row]], data: bytes | None = None) -> Cells:
     """The `rows` below any title. If they come from tidy `data`, Arrow splits that far faster."""
     head = list(islice(rows(), _SAMPLE))
     if not head:
@@ -130,9 +124,7 @@ def _table_of(
     if not (filled_rows := filled.any(axis=1)).all():
         frame = frame[filled_rows].reset_index(drop=True)
     frame.columns = [str(number + 1) for number in range(frame.shape[1])]
-    return Cells(
-        path, options, frame, lambda row: next(islice(rows(), title + row, None))[0], False, title > 0
-    )
+    return Cells(path, options, frame, lambda row: next(islice(rows(), title + row, None))[0], False, title > 0)
 
 
 def _is_title(cells: list[str]) -> bool:

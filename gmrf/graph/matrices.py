@@ -7,9 +7,9 @@ import numpy as np
 import scipy.io
 from scipy import sparse
 
-from .build import MAX_EDGES
-from .ids import MAX_NODES
-from .storage import file_format, read_bytes, reading
+from gmrf.graph.build import MAX_EDGES
+from gmrf.graph.ids import MAX_NODES
+from gmrf.graph.storage import file_format, read_bytes, reading
 
 
 def read_matrix(path: Path) -> sparse.coo_array:
@@ -41,6 +41,4 @@ def read_arrays(data: bytes) -> np.lib.npyio.NpzFile:
 
 def _check_shape(shape: list[int]) -> None:
     if len(shape) != 2 or max(shape) > MAX_NODES:
-        raise ValueError(
-            f"its shape is {tuple(shape)}, and a matrix has at most {MAX_NODES:,} rows or columns."
-        )
+        raise ValueError(f"its shape is {tuple(shape)}, and a matrix has at most {MAX_NODES:,} rows or columns.")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 
-from .ids import check_size
-from .storage import reading
+from gmrf.graph.ids import check_size
+from gmrf.graph.storage import reading
 
 
 def read_edges(folder: Path) -> tuple[int, np.ndarray]:
@@ -33,9 +33,7 @@ def read_table(folder: Path) -> pd.DataFrame:
 def _num_nodes(folder: Path) -> int:
     sizes = _read(folder, "num-node-list")
     if sizes is None:
-        raise ValueError(
-            f"{folder} is a folder, but not one in OGB's layout: it has no num-node-list.csv.gz."
-        )
+        raise ValueError(f"{folder} is a folder, but not one in OGB's layout: it has no num-node-list.csv.gz.")
     if sizes.size != 1:
         raise ValueError(f"{folder} holds {sizes.size:,} graphs, and only a single graph can be read.")
     size = int(sizes.iloc[0, 0])

@@ -66,9 +66,7 @@ class NormalizedAdjacency:
 
         source = self.weights.indptr, self.weights.indices, self.weights.data
         target = empty_csr(self.size, self.weights.nnz)
-        scale_and_permute(
-            source, self.scale, self.slots if self.order is None else self.order, self.slots, target
-        )
+        scale_and_permute(source, self.scale, self.slots if self.order is None else self.order, self.slots, target)
         return from_csr_arrays(target, shape)
 
     @cached_property
@@ -87,9 +85,7 @@ class NormalizedAdjacency:
 
     def to_scipy(self, rows: np.ndarray | None = None) -> csr_array:
         """S on the host, in the order of `graph.nodes`; or only some of its rows."""
-        weights, scale = (
-            (self.weights, self.scale) if rows is None else (self.weights[rows], self.scale[rows])
-        )
+        weights, scale = (self.weights, self.scale) if rows is None else (self.weights[rows], self.scale[rows])
         return diags_array(scale) @ weights @ diags_array(self.scale)
 
     def enter(self, values: Any) -> Any:

@@ -78,30 +78,20 @@ def split_graph(rows: Any, devices: Any = None) -> SplitGraph:
     if heights.sum() != size:
         raise ValueError(f"The processes hold {heights.sum():,} rows in all, for {size:,} nodes.")
     first = heights[: jax.process_index()].sum()
-    held = csr_array(
-        (W.data, W.indices, np.pad(W.indptr, (first, size - first - W.shape[0]), "edge")), (size, size)
-    )
+    held = csr_array((W.data, W.indices, np.pad(W.indptr, (first, size - first - W.shape[0]), "edge")), (size, size))
     degrees = _checked_degrees(held)
 
     cuts = held.indptr[np.searchsorted(held.indptr, np.linspace(0, held.nnz, len(mesh.local_devices) + 1))]
     blocks = [
-        csr_array(
-            (held.data[start:stop], held.indices[start:stop], held.indptr.clip(start, stop) - start),
-            held.shape,
-        )
+        csr_array((held.data[start:stop], held.indices[start:stop], held.indptr.clip(start, stop) - start), held.shape)
         for start, stop in pairwise(cuts)
     ]
     own_edges = np.array([triu(block).nnz for block in blocks])
     edges, most = process_allgather(own_edges.sum()), int(process_allgather(own_edges.max()).max())
     before = edges[: jax.process_index()].sum() + np.cumsum(own_edges) - own_edges
     scale = inverse_root(degrees)
-    parts = [
-        NormalizedAdjacency(block, scale, None, (), int(n), most)
-        for block, n in zip(blocks, before, strict=True)
-    ]
-    graph = SplitGraph(
-        rows.nodes if isinstance(rows, Graph) else pd.RangeIndex(size), degrees, int(edges.sum())
-    )
+    parts = [NormalizedAdjacency(block, scale, None, (), int(n), most) for block, n in zip(blocks, before, strict=True)]
+    graph = SplitGraph(rows.nodes if isinstance(rows, Graph) else pd.RangeIndex(size), degrees, int(edges.sum()))
     remember(graph, SplitAdjacency(parts, mesh))
     return graph
 

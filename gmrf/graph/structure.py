@@ -29,7 +29,5 @@ def spectral_embedding(graph: Graph, dimensions: int) -> np.ndarray:
     scale = (graph.degrees + spread) ** -0.5
     S = diags_array(scale) @ graph.adjacency @ diags_array(scale)
     operator = LinearOperator(S.shape, lambda x: S @ x + spread / size * scale * (scale @ x), dtype=float)
-    vectors = eigsh(
-        operator, dimensions, which="LA", tol=1e-6, v0=np.random.default_rng(0).normal(size=size)
-    )[1]
+    vectors = eigsh(operator, dimensions, which="LA", tol=1e-6, v0=np.random.default_rng(0).normal(size=size))[1]
     return vectors[:, ::-1]

@@ -11,13 +11,13 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from . import ogb
-from .cells import SKIP_ADVICE, Cells, TableOptions, find_column
-from .columns import NUMBER, as_numbers_or_text, as_text
-from .ids import examples
-from .layout import read_cells
-from .matrices import read_matrix
-from .storage import PathLike, atomic_write, file_format
+from gmrf.graph import ogb
+from gmrf.graph.cells import SKIP_ADVICE, Cells, TableOptions, find_column
+from gmrf.graph.columns import NUMBER, as_numbers_or_text, as_text
+from gmrf.graph.ids import examples
+from gmrf.graph.layout import read_cells
+from gmrf.graph.matrices import read_matrix
+from gmrf.graph.storage import PathLike, atomic_write, file_format
 
 _ID_NAMES = ("node", "node_id", "id")
 _EXCEL_ROWS = 2**20
@@ -91,9 +91,7 @@ def _refuse_totals(cells: Cells, frame: pd.DataFrame) -> None:
     if len(frame) > 2 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", str(frame.index[-1])):
         numbers = frame.select_dtypes(float)
         if np.isclose(numbers.iloc[:-1].sum(), numbers.iloc[-1], rtol=1e-3, atol=0).any():
-            raise ValueError(
-                f"{cells.where(len(frame) - 1)}: this is a row of totals, not a node. Remove it."
-            )
+            raise ValueError(f"{cells.where(len(frame) - 1)}: this is a row of totals, not a node. Remove it.")
 
 
 def read_features(path: PathLike) -> sparse.csr_array:
@@ -142,9 +140,7 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
     from openpyxl.utils.exceptions import IllegalCharacterError
 
     if len(table) >= _EXCEL_ROWS:
-        raise ValueError(
-            f"A workbook holds {_EXCEL_ROWS - 1:,} rows, not {len(table):,}. Write a .csv instead."
-        )
+        raise ValueError(f"A workbook holds {_EXCEL_ROWS - 1:,} rows, not {len(table):,}. Write a .csv instead.")
     table = table.astype({table.columns[0]: str})  # Excel keeps only 15 digits of a number
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
         try:

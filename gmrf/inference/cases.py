@@ -44,16 +44,12 @@ def _table(model: Model, X: Any, y: Any) -> np.ndarray:
     values = np.full((model.graph.num_nodes, len(model.mean)), np.nan)
     if isinstance(X, pd.DataFrame) and (columns := getattr(model, "columns", None)):
         if columns[-1] in X:
-            raise ValueError(
-                f"X holds the outcome, {columns[-1]!r}. To predict another, use model.with_outcome."
-            )
+            raise ValueError(f"X holds the outcome, {columns[-1]!r}. To predict another, use model.with_outcome.")
         X = in_model_order(model, X).iloc[:, :-1]
     for name, given, target in [("X", X, values[:, :-1]), ("y", y, values[:, -1:])]:
         if given is not None:
             given = node_columns(model.graph, given, name, allow_missing=True)
             if given.shape != target.shape:
-                raise ValueError(
-                    f"{name} has {given.shape[1]} columns, but the model needs {target.shape[1]}."
-                )
+                raise ValueError(f"{name} has {given.shape[1]} columns, but the model needs {target.shape[1]}.")
             target[:] = given
     return values

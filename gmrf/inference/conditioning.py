@@ -30,9 +30,7 @@ class Posterior:
         self.model, self._given = checked_model(model), in_model_order(model, values)
         self.values = node_columns(model.graph, self._given, "values", allow_missing=True).copy()
         if self.values.shape[1] != len(model.mean):
-            raise ValueError(
-                f"The model has {len(model.mean)} attributes, but values has {self.values.shape[1]}."
-            )
+            raise ValueError(f"The model has {len(model.mean)} attributes, but values has {self.values.shape[1]}.")
         self.precision, self.unknown = model.precision, np.isnan(self.values)
         self.hidden = HiddenCells(self.precision, self.unknown) if self.unknown.any() else None
 
@@ -55,9 +53,7 @@ class Posterior:
         return deviations
 
     @boundary
-    def std(
-        self, method: str = "auto", *, return_error: bool = False, rtol: float = 0.03, seed: int = 0
-    ) -> Any:
+    def std(self, method: str = "auto", *, return_error: bool = False, rtol: float = 0.03, seed: int = 0) -> Any:
         """Each cell's standard deviation, which is 0 where it is known.
 
         Args:

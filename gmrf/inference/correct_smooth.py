@@ -61,9 +61,7 @@ def correct_and_smooth(
     return shaped_like(graph, probabilities, scores)
 
 
-def corrected(
-    graph: Graph, base: Any, one_hot: np.ndarray, alpha: float, scale: Any, rtol: float | None
-) -> Any:
+def corrected(graph: Graph, base: Any, one_hot: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> Any:
     """The first stage, with labelled rows reset. `one_hot` has rows of NaN where the class is unknown."""
     xp, labelled = jnp if is_traced(base, alpha, scale) else np, ~np.isnan(one_hot[:, :1])
     errors = one_hot - base
@@ -90,9 +88,7 @@ def _clamped_steps(
 ) -> jax.Array:
     def iterate(start: jax.Array, alpha: jax.Array, clamp: Any) -> jax.Array:
         start, alpha = start.astype(jnp.float32), alpha.astype(jnp.float32)
-        return jax.lax.fori_loop(
-            0, num_steps, lambda _, x: clamp(alpha * (S @ x) + (1 - alpha) * start), start
-        )
+        return jax.lax.fori_loop(0, num_steps, lambda _, x: clamp(alpha * (S @ x) + (1 - alpha) * start), start)
 
     labelled = one_hot.any(axis=1, keepdims=True)
     errors = jnp.where(labelled, one_hot - base, 0).astype(jnp.float32)

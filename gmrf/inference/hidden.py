@@ -114,9 +114,7 @@ class HiddenCells:
     @cached_property
     def _places(self) -> np.ndarray:
         nodes, columns = np.nonzero(self.mask)
-        slots = (
-            self._adjacency.slots if self._block.slots is None else self._block.slots[self._adjacency.slots]
-        )
+        slots = self._adjacency.slots if self._block.slots is None else self._block.slots[self._adjacency.slots]
         return slots[nodes].astype(np.int64) * self.mask.shape[1] + columns
 
     def enter(self, cells: np.ndarray) -> np.ndarray:
@@ -147,9 +145,7 @@ class HiddenCells:
         fields = self._adjacency.leave(rows).reshape(self.graph.num_nodes, count, -1).swapaxes(0, 1)
         return (self._fields.dual().mix(fields)[:, self.mask] / self.units).T
 
-    def draws(
-        self, rng: np.random.Generator, count: int, by_factor: bool, rtol: float
-    ) -> Iterator[np.ndarray]:
+    def draws(self, rng: np.random.Generator, count: int, by_factor: bool, rtol: float) -> Iterator[np.ndarray]:
         """`count` draws with mean zero and covariance Γ_UU⁻¹, in batches of shape (cells, draws)."""
         if by_factor:
             yield self.units[:, None] * self.factor.correlate(rng.standard_normal((len(self.units), count)))

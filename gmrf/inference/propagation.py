@@ -56,9 +56,7 @@ def residual_propagation(
 
 
 @boundary
-def smooth_features(
-    graph: Graph, X: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS
-) -> Any:
+def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS) -> Any:
     """M⁻¹X for X of shape (nodes,) or (nodes, columns): (1 − α)(I − αS)⁻¹X, with isolated nodes unchanged."""
     features, adjacency = node_columns(graph, X, "X"), normalized_adjacency(graph)
     precision = unit_precision(graph, alpha)

@@ -31,13 +31,9 @@ class AttributeFit:
     model: AttributeModel
     log_likelihood: float
 
-    def expected_r2(
-        self, outcome: Hashable = None, label_share: float = 0.3, seed: int = 0
-    ) -> dict[str, float]:
+    def expected_r2(self, outcome: Hashable = None, label_share: float = 0.3, seed: int = 0) -> dict[str, float]:
         """The R² that the model expects in each of the four cases, for `outcome` or else the last column."""
-        return expected_r2(
-            self.model if outcome is None else self.model.with_outcome(outcome), label_share, seed
-        )
+        return expected_r2(self.model if outcome is None else self.model.with_outcome(outcome), label_share, seed)
 
 
 @boundary
@@ -49,9 +45,7 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
         method: "exact", "stochastic" or "auto", for the spectrum of N and the covariance of missing cells.
     """
     checked_method(method, METHODS)
-    draws = np.stack(
-        [node_columns(graph, a, "A", allow_missing=True) for a in (A if np.ndim(A) == 3 else [A])]
-    )
+    draws = np.stack([node_columns(graph, a, "A", allow_missing=True) for a in (A if np.ndim(A) == 3 else [A])])
     columns = tuple(A.columns) if isinstance(A, pd.DataFrame) else None
     names = columns or range(draws.shape[2])
     centre, scale = _centre_and_scale(draws, names)
@@ -75,9 +69,7 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
         def expect(parameters: Parameters) -> Statistics:
             model = AttributeModel(graph, *parameters)
             tables = enumerate(zip(standard, counts, strict=True))
-            return checked(
-                average([summariser.expected(Posterior(model, a), n, seed + i) for i, (a, n) in tables])
-            )
+            return checked(average([summariser.expected(Posterior(model, a), n, seed + i) for i, (a, n) in tables]))
 
         best = ascend(expect, maximiser, start, draws[..., 0].size)
 
@@ -97,9 +89,7 @@ def _centre_and_scale(draws: np.ndarray, names: Sequence[Hashable]) -> tuple[np.
     for name, column in zip(names, cells.T, strict=True):
         known = column[~np.isnan(column)]
         if len(known) < len(names) + 3:
-            raise ValueError(
-                f"Column {name!r} has {len(known)} known cells, and the fit needs {len(names) + 3}."
-            )
+            raise ValueError(f"Column {name!r} has {len(known)} known cells, and the fit needs {len(names) + 3}.")
         if known.min() == known.max():
             raise ValueError(f"Column {name!r} is constant, so it has no variance to fit. Leave it out.")
     return np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)

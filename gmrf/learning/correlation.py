@@ -75,9 +75,7 @@ def fit_correlation(graph: Graph, residuals: Any, method: str = "auto", *, seed:
     )
 
 
-def _terms(
-    adjacency: NormalizedAdjacency, groups: list[Group], method: str, seed: int
-) -> tuple[list[Terms], int]:
+def _terms(adjacency: NormalizedAdjacency, groups: list[Group], method: str, seed: int) -> tuple[list[Terms], int]:
     if chosen_method(adjacency, method, len(ALPHAS), EXACT_SECONDS) == "exact":
         return [exact_terms(adjacency, group.observed, group.known) for group in groups], 0
     return refine([StochasticTerms(adjacency, g.observed, g.known, seed) for g in groups], errors_near_peak)
@@ -106,8 +104,6 @@ def _notes(graph: Graph, estimate: Estimate, profile: Profile) -> tuple[str, ...
     rivals = profile.peaks[profile.fall(profile.peaks) < PLAUSIBLE]
     if len(rivals) > 1 and len(estimate.alpha) == 1:
         notes.append(
-            "The likelihood has peaks of similar height at alpha = {:.4g} and {:.4g}.".format(
-                *np.tanh(rivals)
-            )
+            "The likelihood has peaks of similar height at alpha = {:.4g} and {:.4g}.".format(*np.tanh(rivals))
         )
     return tuple(notes)

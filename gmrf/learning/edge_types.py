@@ -79,9 +79,7 @@ def _maximise(surface: Surface, start: np.ndarray) -> np.ndarray:
     # Past 2, the surface is so flat in t that a search would not find its way back.
     options = {"initial_tr_radius": 0.7, "final_tr_radius": 1e-3}
     bounds = [(-REACH, REACH)] * len(start)
-    return minimize(
-        lambda t: -surface(t).mean(), start.clip(-2, 2), method="COBYQA", bounds=bounds, options=options
-    ).x
+    return minimize(lambda t: -surface(t).mean(), start.clip(-2, 2), method="COBYQA", bounds=bounds, options=options).x
 
 
 def _local_estimate(surface: Surface, t: np.ndarray, step: float = 0.05) -> Estimate:

@@ -26,8 +26,7 @@ def exact_terms(
     seconds, route = _cheaper_route(adjacency, len(alphas))
     if seconds > MAX_SECONDS:
         raise ValueError(
-            f"The exact likelihood would take about {seconds / 60:,.0f} minutes on this graph. "
-            'Use method="stochastic".'
+            f'The exact likelihood would take about {seconds / 60:,.0f} minutes on this graph. Use method="stochastic".'
         )
     S = adjacency.to_scipy()
     neighbours = S @ known
@@ -52,9 +51,7 @@ def _by_eigenvalues(
     """log det Γ − log det Γ_UU, and pullᵀ Γ_UU⁻¹ pull."""
     whole = np.linalg.eigvalsh(S.toarray())
     part, vectors = np.linalg.eigh(S[hidden][:, hidden].toarray())
-    log_det = log_one_minus(whole[:, None], alphas).sum(axis=0) - log_one_minus(part[:, None], alphas).sum(
-        axis=0
-    )
+    log_det = log_one_minus(whole[:, None], alphas).sum(axis=0) - log_one_minus(part[:, None], alphas).sum(axis=0)
     return log_det, (pull.T @ vectors) ** 2 @ (1 / (1 - np.outer(part, alphas)))
 
 

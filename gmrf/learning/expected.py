@@ -35,9 +35,7 @@ def expected_r2(model: AttributeModel, label_share: float = 0.3, seed: int = 0) 
         if sees_edges:
             known = np.column_stack([np.full((size, len(model.b)), sees_features), labelled & sees_labels])
             # The mean over many nodes is far more accurate than any one of them.
-            std = condition(model, np.where(known, model.mean, np.nan)).std(
-                rtol=min(0.2, size / 1e4 + 0.01), seed=seed
-            )
+            std = condition(model, np.where(known, model.mean, np.nan)).std(rtol=min(0.2, size / 1e4 + 0.01), seed=seed)
             errors[name] = np.mean(std[~known[:, -1], -1] ** 2)
     variance = covariance[-1, -1] - _variance_of_mean(model)
     return {name: float(1 - error / variance) for name, error in errors.items()}

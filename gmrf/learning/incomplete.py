@@ -48,9 +48,7 @@ def ascend(
         point, step = path[-1], _quasi_newton_step(path)
         if (em_promise := np.vdot(point.gradient, point.em_step)) > np.vdot(point.gradient, step):
             path, step = [point], point.em_step  # missing cells can only lengthen the step
-        if np.vdot(point.gradient, step) < SETTLED + 1e-10 * size and (
-            len(path) > 1 or em_promise < 1e-3 * SETTLED
-        ):
+        if np.vdot(point.gradient, step) < SETTLED + 1e-10 * size and (len(path) > 1 or em_promise < 1e-3 * SETTLED):
             return _unstacked(point.position + point.em_step)
         path = [*path[-HISTORY:], _line_search(visit, point, step)]
     raise ConvergenceError(

@@ -32,18 +32,12 @@ class LaplacianSpectrum:
             self.nodes[: self._num_zeros], self.weights = 0, np.ones(size)
             return
         mass = np.where(graph.degrees > 0, graph.degrees, 1)
-        null = csr_array(
-            (np.sqrt(mass / np.bincount(component, mass)[component]), (component, np.arange(size)))
-        )
-        probes = random_signs(np.random.default_rng(seed), size, 64 if size < 50_000 else 16).astype(
-            np.float32
-        )
+        null = csr_array((np.sqrt(mass / np.bincount(component, mass)[component]), (component, np.arange(size))))
+        probes = random_signs(np.random.default_rng(seed), size, 64 if size < 50_000 else 16).astype(np.float32)
         null = null.astype(np.float32)
         probes -= null.T @ (null @ probes)
         self._run, self._level = Lanczos(adjacency.matrix, adjacency.enter(probes)), FIRST_DEPTH
-        ones = self._num_zeros - np.count_nonzero(
-            graph.degrees == 0
-        )  # the eigenvalues of S that were removed
+        ones = self._num_zeros - np.count_nonzero(graph.degrees == 0)  # the eigenvalues of S that were removed
         self._moments = np.array([size - self._num_zeros, -ones, S.data @ S.data - ones])
         self.nodes, self.weights = self._rule(self._level)
 

@@ -83,9 +83,7 @@ def _loss(likelihood: MarginalLikelihood, rows: jax.Array, alphas: jax.Array, be
 def _extension(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
     """The values on U that minimise rᵀΓr, given r_L; with zeros on L."""
     solve = Solver("The marginal likelihood's solve")
-    return hidden.extend(
-        solve(replace(precision, matrices=hidden.matrices), -hidden.restrict(precision @ known))
-    )
+    return hidden.extend(solve(replace(precision, matrices=hidden.matrices), -hidden.restrict(precision @ known)))
 
 
 def _energy(precision: Shifted, values: jax.Array) -> jax.Array:

@@ -52,9 +52,7 @@ def log_determinant(
     def errors(profile: Profile, shallower: Profile, steps: int) -> tuple[float, float]:
         allowed = rtol * abs(profile(t)) + 1e-6
         truncation = abs(profile(t) - shallower(t)) * still_to_come(t, steps)
-        return (3 * truncation / allowed).item(), (
-            standard_error(interpolate(profile.estimates, t)) / allowed
-        ).item()
+        return (3 * truncation / allowed).item(), (standard_error(interpolate(profile.estimates, t)) / allowed).item()
 
     estimates = interpolate(refine([StochasticTerms(adjacency, *terms, seed)], errors)[0][0].log_det, t)
     return float(estimates.mean()), standard_error(estimates).item()

@@ -78,9 +78,7 @@ class Profile:
         def crossing(inside: int, outside: int) -> float:
             return float(np.tanh(np.interp(limit, distance[[inside, outside]], t[[inside, outside]])))
 
-        return crossing(first, first - 1) if first else -1.0, crossing(last, last + 1) if last < len(
-            t
-        ) - 1 else 1.0
+        return crossing(first, first - 1) if first else -1.0, crossing(last, last + 1) if last < len(t) - 1 else 1.0
 
     def monte_carlo_error(self, t: np.ndarray) -> np.ndarray:
         """The standard error of `fall(t)`."""
@@ -93,9 +91,7 @@ def standard_error(estimates: np.ndarray) -> np.ndarray:
 
 
 def refine(
-    groups: list[StochasticTerms],
-    errors: Callable[[Profile, Profile, int], tuple[float, float]],
-    depth: int = 0,
+    groups: list[StochasticTerms], errors: Callable[[Profile, Profile, int], tuple[float, float]], depth: int = 0
 ) -> tuple[list[Terms], int]:
     """Add depth and probes until both errors are small, and return the terms and the depth.
 

@@ -48,7 +48,5 @@ def chosen_method(adjacency: NormalizedAdjacency, method: str, num_alphas: int, 
         return method
     if adjacency.is_split:
         return "stochastic"
-    is_hopeless = (
-        adjacency.num_nodes > SURELY_DENSE and 2e-6 * num_alphas * adjacency.weights.nnz > 10 * seconds
-    )
+    is_hopeless = adjacency.num_nodes > SURELY_DENSE and 2e-6 * num_alphas * adjacency.weights.nnz > 10 * seconds
     return "exact" if not is_hopeless and exact_seconds(adjacency, num_alphas) < seconds else "stochastic"

@@ -37,9 +37,7 @@ class Summariser:
 
     def complete(self, A: np.ndarray) -> Statistics:
         NA = self._N @ A
-        return Statistics(
-            A.mean(axis=0), NA.mean(axis=0), A.T @ A / len(A), np.einsum("nq,nq->q", A, NA) / len(A)
-        )
+        return Statistics(A.mean(axis=0), NA.mean(axis=0), A.T @ A / len(A), np.einsum("nq,nq->q", A, NA) / len(A))
 
     def expected(self, posterior: Posterior, num_draws: int, seed: int) -> Statistics:
         """The expectation given the known cells: exact if `num_draws` is 0."""
@@ -64,9 +62,7 @@ class Summariser:
         right = np.concatenate([cell[node, second], cell[N.col[edge], column]])
         covariances = hidden.factor.inverse_entries(left, right) * hidden.units[left] * hidden.units[right]
         within, across = np.split(covariances / size, [len(node)])
-        return coo_array((within, (first, second)), (q, q)).toarray(), np.bincount(
-            column, across * N.data[edge], q
-        )
+        return coo_array((within, (first, second)), (q, q)).toarray(), np.bincount(column, across * N.data[edge], q)
 
     def _simulated_spread(
         self, posterior: Posterior, hidden: HiddenCells, num_draws: int, seed: int

@@ -31,12 +31,7 @@ class StochasticTerms:
     """
 
     def __init__(
-        self,
-        adjacency: NormalizedAdjacency,
-        observed: np.ndarray,
-        known: np.ndarray,
-        seed: int,
-        probes: int = 1,
+        self, adjacency: NormalizedAdjacency, observed: np.ndarray, known: np.ndarray, seed: int, probes: int = 1
     ) -> None:
         self._rng = np.random.default_rng(seed)
         self._batch = 16 if adjacency.size > 2 * SMALL else 32
@@ -85,9 +80,7 @@ class _GraphProbes:
 
     def __init__(self, adjacency: NormalizedAdjacency, hidden: Block) -> None:
         self.rows = adjacency.size
-        self._whole = SpectrumProbe(
-            Block((adjacency.matrix,), np.arange(self.rows)[:, None] < adjacency.num_nodes)
-        )
+        self._whole = SpectrumProbe(Block((adjacency.matrix,), np.arange(self.rows)[:, None] < adjacency.num_nodes))
         self._hidden = SpectrumProbe(hidden) if hidden.mask.any() else None
 
     def add(self, signs: np.ndarray) -> None:
@@ -126,9 +119,7 @@ class _LabelProbes:
         return integrate(np.vstack([slopes(depth) for slopes in self._batches]))
 
 
-def _slopes(
-    signs: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lanczos, depth: int
-) -> np.ndarray:
+def _slopes(signs: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lanczos, depth: int) -> np.ndarray:
     """(probes, alphas) values of (Q⁻¹z) · (Q′z), from the probes z, S_LL z and the two runs."""
     inverse = whole.observe(lambda nodes: ALPHAS * resolvent(nodes, ALPHAS), depth)
     change = hidden.observe(lambda nodes: ALPHAS * (R := resolvent(nodes, ALPHAS)) * (1 + R), depth)

@@ -27,13 +27,9 @@ class TypedLogDet(eqx.Module):
     _second_moments: Any  # (types, types) tr SₛSₜ, less the same on U
 
     def __init__(self, adjacency: NormalizedAdjacency, observed: np.ndarray, method: str, seed: int) -> None:
-        is_exact = (
-            adjacency.size <= 256 if method == "auto" else chosen_method(adjacency, method, 1, 0) == "exact"
-        )
+        is_exact = adjacency.size <= 256 if method == "auto" else chosen_method(adjacency, method, 1, 0) == "exact"
         if is_exact and adjacency.size > MAX_DENSE_NODES:
-            raise ValueError(
-                f"With edge types, the exact loss is dense, and takes at most {MAX_DENSE_NODES} nodes."
-            )
+            raise ValueError(f"With edge types, the exact loss is dense, and takes at most {MAX_DENSE_NODES} nodes.")
         self._matrices = adjacency.matrices_by_type
         masks = np.ones_like(observed), ~observed
         self._masks = tuple(adjacency.enter(mask[:, None]) for mask in masks)
@@ -43,9 +39,7 @@ class TypedLogDet(eqx.Module):
         self._probes = None if is_exact else random_signs(rng, adjacency.size, num_probes)
         parts = [adjacency.mixed(unit).to_scipy() for unit in np.eye(len(adjacency.parts))]
         overlaps = [[first * second for second in parts] for first in parts]
-        self._second_moments = np.array(
-            [[S.sum() - masks[1] @ S @ masks[1] for S in row] for row in overlaps]
-        )
+        self._second_moments = np.array([[S.sum() - masks[1] @ S @ masks[1] for S in row] for row in overlaps])
 
     def __call__(self, alphas: jax.Array) -> jax.Array:
         precision = Shifted(self._matrices, tuple(alphas))
@@ -78,9 +72,7 @@ def _log_form(block: Masked, probes: jax.Array) -> jax.Array:
         return state, (diagonal, state.norm)
 
     def quadrature(diagonal: jax.Array, coupling: jax.Array) -> jax.Array:
-        nodes, vectors = jnp.linalg.eigh(
-            jnp.diag(diagonal) + jnp.diag(coupling[:-1], -1), symmetrize_input=False
-        )
+        nodes, vectors = jnp.linalg.eigh(jnp.diag(diagonal) + jnp.diag(coupling[:-1], -1), symmetrize_input=False)
         return vectors[0] ** 2 @ jnp.log(jnp.where(nodes > 0, nodes, 1))  # an exhausted run leaves zeros
 
     start = lanczos_start(probes)

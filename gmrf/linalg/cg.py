@@ -52,9 +52,7 @@ def conjugate_gradients(
     pair = operator.paired() if isinstance(operator, Shifted) else None
 
     def unfinished(state: _Round) -> jax.Array:
-        return ((state.norm > target) & (state.norm < state.previous_norm / 2)).any() & (
-            state.steps < max_steps
-        )
+        return ((state.norm > target) & (state.norm < state.previous_norm / 2)).any() & (state.steps < max_steps)
 
     def refine(state: _Round) -> _Round:
         scale = _nonzero(state.norm)
@@ -91,9 +89,7 @@ def _iterate(
         return _Iterate(solution, residual, direction, momentum, squared_norm, state.steps + 1)
 
     zeros = jnp.zeros_like(rhs)
-    end = jax.lax.while_loop(
-        unfinished, step, _Iterate(zeros, rhs, zeros, zeros[0], column_dots(rhs, rhs), steps)
-    )
+    end = jax.lax.while_loop(unfinished, step, _Iterate(zeros, rhs, zeros, zeros[0], column_dots(rhs, rhs), steps))
     return end.solution, end.steps
 
 

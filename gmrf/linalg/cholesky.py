@@ -27,9 +27,7 @@ class Cholesky:
     """P A Pᵀ = L D Lᵀ for a sparse positive definite A, from SuperLU in its symmetric mode."""
 
     def __init__(self, matrix: Any) -> None:
-        self._factor = splu(
-            csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
+        self._factor = splu(csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         self._pivots = self._factor.U.diagonal()
         if (self._factor.perm_r != self._factor.perm_c).any() or not (self._pivots > 0).all():
             raise np.linalg.LinAlgError("The matrix is not positive definite.")

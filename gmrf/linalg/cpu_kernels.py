@@ -15,25 +15,14 @@ import numpy as np
 from gmrf.linalg.intrinsics import address_of
 from gmrf.linalg.numba_cache import compiled_for_c
 from gmrf.linalg.simd import combine_rows, row_dot
-from gmrf.linalg.xla_threads import (
-    answers_version_query,
-    argument,
-    holds_float64,
-    matrix,
-    result,
-    share,
-    vector,
-    work,
-)
+from gmrf.linalg.xla_threads import answers_version_query, argument, holds_float64, matrix, result, share, vector, work
 
 WORK_PER_PART = 40_000  # entries × groups of eight columns; much less is not worth waking a thread
 
 
 @numba.njit
 def _span(indptr: Any, row: int) -> Any:
-    return np.int64(indptr[np.uint64(row)]), np.int64(
-        indptr[np.uint64(row + 1)]
-    )  # unsigned: no wrap-around test
+    return np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])  # unsigned: no wrap-around test
 
 
 @numba.njit(inline="always")

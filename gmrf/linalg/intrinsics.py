@@ -42,9 +42,7 @@ def address_of(_: Any, name: Any) -> Any:
     """The address of a named C function. It is looked up on loading, so the caller can be cached."""
 
     def generate(_: Any, builder: Any, __: Any, ___: Any) -> Any:
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(WORD, [WORD]), name.literal_value
-        )
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, [WORD]), name.literal_value)
         return builder.ptrtoint(function, WORD)
 
     return types.int64(name), generate

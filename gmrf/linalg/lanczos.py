@@ -40,16 +40,9 @@ def lanczos_step(operator: Operator, state: LanczosState) -> tuple[LanczosState,
     """The next state, and T's diagonal entry. A column whose Krylov space is exhausted goes on as zeros."""
     image, scale = operator @ state.vector, _inverse(state.norm)
     diagonal = column_dots(image, state.vector) * scale**2
-    following = (
-        scale * (image - diagonal * state.vector)
-        - state.norm * _inverse(state.previous_norm) * state.previous
-    )
+    following = scale * (image - diagonal * state.vector) - state.norm * _inverse(state.previous_norm) * state.previous
     norm = jnp.sqrt(column_dots(following, following))
-    rounding = (
-        20
-        * jnp.finfo(image.dtype).eps
-        * (jnp.abs(diagonal) + jnp.where(state.previous_norm > 0, state.norm, 0))
-    )
+    rounding = 20 * jnp.finfo(image.dtype).eps * (jnp.abs(diagonal) + jnp.where(state.previous_norm > 0, state.norm, 0))
     return LanczosState(state.vector, following, state.norm, jnp.where(norm > rounding, norm, 0)), diagonal
 
 
@@ -90,9 +83,7 @@ class Lanczos:
     def eigenpairs(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
         """Eigenvalues (columns, depth) and eigenvectors (columns, depth, depth) of T after `depth` steps."""
         diagonals, couplings = (self._stacked(field, depth).T.astype(np.float64) for field in (0, 1))
-        pairs = [
-            eigh_tridiagonal(d, c[:-1], check_finite=False) for d, c in zip(diagonals, couplings, strict=True)
-        ]
+        pairs = [eigh_tridiagonal(d, c[:-1], check_finite=False) for d, c in zip(diagonals, couplings, strict=True)]
         return np.array([values for values, _ in pairs]), np.array([vectors for _, vectors in pairs])
 
     def quadrature(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,9 +96,7 @@ class Lanczos:
     def residuals(self, depth: int, alphas: np.ndarray) -> np.ndarray:
         """(columns, alphas) relative residuals of (I − αA) x = z, solved on the Krylov space."""
         pivot, residual, before = np.ones(1), np.ones(1), np.zeros(1)
-        for diagonal, coupling in zip(
-            *(self._stacked(field, depth)[..., None] for field in (0, 1)), strict=True
-        ):
+        for diagonal, coupling in zip(*(self._stacked(field, depth)[..., None] for field in (0, 1)), strict=True):
             pivot = 1 - alphas * diagonal - (alphas * before) ** 2 / pivot
             residual, before = residual * alphas * coupling / pivot, coupling
         return np.abs(residual)

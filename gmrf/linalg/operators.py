@@ -41,9 +41,7 @@ class Shifted:
         ):
             return None
         (matrix,), (weight,) = self.matrices, self.weights
-        return Shifted((matrix,), (-weight,), self.diagonal), Shifted(
-            (_Twice(matrix),), (weight**2,), self.diagonal**2
-        )
+        return Shifted((matrix,), (-weight,), self.diagonal), Shifted((_Twice(matrix),), (weight**2,), self.diagonal**2)
 
 
 @jax.tree_util.register_dataclass

@@ -35,6 +35,4 @@ def shifted_solutions(
         if run.residuals(depth, alphas).max() <= rtol:
             solved = np.array(list(run.observe(partial(resolvent, alphas=alphas), depth)))
             return (solved[..., : len(rows)] * scales[:, None, None]).transpose(1, 2, 0)
-    raise ConvergenceError(
-        f"The grid of alpha had not converged after {DEPTHS[-1]} steps. Keep it further from ±1."
-    )
+    raise ConvergenceError(f"The grid of alpha had not converged after {DEPTHS[-1]} steps. Keep it further from ±1.")

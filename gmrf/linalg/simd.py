@@ -35,9 +35,7 @@ def combine_rows(_: Any, width: Any, entries: Any, span: Any, dense: Any, out: A
             value = builder.extract_element(code.values(loop.index, 1), INDEX(0))
             neighbour = builder.load(tile(code.dense, code.index(loop.index)), align=1)
             code.accumulate(builder.fmul(code.spread(value), neighbour, flags=["contract"]))
-        builder.store(
-            builder.load(code.total), tile(context.make_array(out)(context, builder, args[4]), row), align=1
-        )
+        builder.store(builder.load(code.total), tile(context.make_array(out)(context, builder, args[4]), row), align=1)
 
     return types.void(width, entries, PAIR, dense, out, PAIR), generate
 
@@ -59,9 +57,7 @@ def row_dot(_: Any, entries: Any, span: Any, column: Any) -> Any:
                 gathered = builder.insert_element(gathered, cell, INDEX(lane))
             left = code.spread(builder.trunc(builder.sub(code.stop, position), INDEX))
             is_in_row = builder.icmp_signed("<", left.type(list(lanes)), left)
-            code.accumulate(
-                builder.select(is_in_row, builder.fmul(code.values(position, len(lanes)), gathered), zeros)
-            )
+            code.accumulate(builder.select(is_in_row, builder.fmul(code.values(position, len(lanes)), gathered), zeros))
         total = builder.load(code.total)
         for shift in (4, 2, 1):
             turned = ir.VectorType(INDEX, len(lanes))([lane ^ shift for lane in lanes])
@@ -94,27 +90,19 @@ class _Row:
         builder, singles = self._builder, ir.VectorType(ir.FloatType(), count)
 
         def load(array: Any) -> Any:
-            return builder.load(
-                builder.bitcast(builder.gep(array, [position]), singles.as_pointer()), align=1
-            )
+            return builder.load(builder.bitcast(builder.gep(array, [position]), singles.as_pointer()), align=1)
 
         if self.vector.element == singles.element:
             return load(self._values)
         doubles = ir.VectorType(self.vector.element, count)
-        return builder.fadd(
-            builder.fpext(load(self._values), doubles), builder.fpext(load(self._remainders), doubles)
-        )
+        return builder.fadd(builder.fpext(load(self._values), doubles), builder.fpext(load(self._remainders), doubles))
 
     def spread(self, scalar: Any) -> Any:
-        first = self._builder.insert_element(
-            ir.VectorType(scalar.type, self.vector.count)(None), scalar, INDEX(0)
-        )
+        first = self._builder.insert_element(ir.VectorType(scalar.type, self.vector.count)(None), scalar, INDEX(0))
         return self._builder.shuffle_vector(first, first, ir.VectorType(INDEX, self.vector.count)(None))
 
     def accumulate(self, term: Any) -> None:
-        self._builder.store(
-            self._builder.fadd(self._builder.load(self.total), term, flags=["contract"]), self.total
-        )
+        self._builder.store(self._builder.fadd(self._builder.load(self.total), term, flags=["contract"]), self.total)
 
     def prefetch(self, address: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])

@@ -25,9 +25,7 @@ class Split:
         """From the pieces for this process's devices. A short array repeats its end, which must be padding."""
 
         def stack(*leaves: Any) -> jax.Array:
-            shape = process_allgather(
-                np.array([np.shape(leaf) for leaf in leaves], np.int32).max(axis=0)
-            ).max(axis=0)
+            shape = process_allgather(np.array([np.shape(leaf) for leaf in leaves], np.int32).max(axis=0)).max(axis=0)
             padded = (
                 np.pad(np.asarray(leaf), [(0, more) for more in shape - np.shape(leaf)], mode="edge")[None]
                 for leaf in leaves
@@ -55,9 +53,7 @@ def summed(function: Callable[..., Any], whole: Any, *arguments: Any) -> Any:
         return jax.lax.psum(function(jax.tree.map(lambda leaf: leaf[0], pieces), *arguments), AXIS)
 
     split, same = PartitionSpec(AXIS), PartitionSpec()
-    mapped = jax.shard_map(
-        on_device, mesh=whole.mesh, in_specs=(split, same), out_specs=same, check_vma=False
-    )
+    mapped = jax.shard_map(on_device, mesh=whole.mesh, in_specs=(split, same), out_specs=same, check_vma=False)
     return mapped(whole.pieces, arguments)
 
 

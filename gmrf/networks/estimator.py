@@ -78,9 +78,7 @@ class NetworkEstimator(GraphEstimator):
         check_counts(width=self.width, max_steps=self.max_steps, patience=self.patience)
         if self.depth != "cv":
             check_counts(**{'depth, unless "cv",': self.depth})
-        if not (
-            isinstance(self.learning_rate, Real) and self.learning_rate > 0 and (self.weight_decay or 0) >= 0
-        ):
+        if not (isinstance(self.learning_rate, Real) and self.learning_rate > 0 and (self.weight_decay or 0) >= 0):
             raise ValueError("learning_rate must be positive, and weight_decay must not be negative.")
         return DEPTHS if self.depth == "cv" else (int(self.depth),)
 
@@ -164,9 +162,7 @@ class NetworkEstimator(GraphEstimator):
 
     def _predict(self, data: NodeData) -> np.ndarray:
         outputs = self._outputs(self.module_, data)
-        return (
-            self.centre_ + self.scale_ * outputs[:, 0] if data.classes is None else softmax(outputs, axis=1)
-        )
+        return self.centre_ + self.scale_ * outputs[:, 0] if data.classes is None else softmax(outputs, axis=1)
 
     def _describe(self) -> Summary:
         weights = sum(weight.size for weight in self.weights_)
@@ -185,9 +181,7 @@ def _forward(module: Network, graph: Neighbourhood, rows: Any) -> jax.Array:
 
 def _silenced(module: Network) -> Network:
     """With a last layer of zeros, training starts from the mean label and has no noise to unlearn."""
-    zeros = jax.tree.map(
-        lambda weight: jax.device_put(np.zeros(weight.shape, weight.dtype)), module.layers[-1]
-    )
+    zeros = jax.tree.map(lambda weight: jax.device_put(np.zeros(weight.shape, weight.dtype)), module.layers[-1])
     return eqx.tree_at(lambda module: module.layers[-1], module, zeros)
 
 

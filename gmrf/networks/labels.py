@@ -20,9 +20,7 @@ def centre_and_scale(data: NodeData) -> tuple[float, float]:
 def scaled_targets(data: NodeData) -> np.ndarray:
     """(nodes,) float32 standardised values, or int32 classes, with 0 where the label is unknown."""
     centre, scale = centre_and_scale(data)
-    return np.nan_to_num((data.y - centre) / (scale or 1)).astype(
-        np.float32 if data.classes is None else np.int32
-    )
+    return np.nan_to_num((data.y - centre) / (scale or 1)).astype(np.float32 if data.classes is None else np.int32)
 
 
 def hold_out(data: NodeData, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -51,9 +51,7 @@ class MessagePassing(Layer):
 
     def __check_init__(self) -> None:
         if self.aggregation not in AGGREGATIONS:
-            raise ValueError(
-                f"aggregation must be one of {', '.join(AGGREGATIONS)}, not {self.aggregation!r}."
-            )
+            raise ValueError(f"aggregation must be one of {', '.join(AGGREGATIONS)}, not {self.aggregation!r}.")
 
     def aggregate(self, graph: Neighbourhood, rows: jax.Array) -> jax.Array:
         return getattr(graph, self.aggregation)(rows)
@@ -92,11 +90,7 @@ class Convolution(MessagePassing):
         # A linear aggregation commutes with the weight, so it is done on the narrower side.
         inputs, outputs = self.weight.shape
         is_linear = self.aggregation != "max" and type(self).combine is Convolution.combine
-        if (
-            is_linear
-            and not isinstance(rows, Aggregated)
-            and (outputs < inputs or isinstance(rows, SparseMatrix))
-        ):
+        if is_linear and not isinstance(rows, Aggregated) and (outputs < inputs or isinstance(rows, SparseMatrix)):
             return self.aggregate(graph, rows @ self.weight) + self._own_term(rows)
         return super().__call__(graph, rows)
 

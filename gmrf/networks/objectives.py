@@ -67,6 +67,4 @@ class CorrelatedLoss(eqx.Module):
 
     def _propagated(self, known: jax.Array) -> jax.Array:
         block, pull = replace(self.precision, matrices=self.hidden.matrices), self.precision @ known
-        return self.hidden.extend(
-            conjugate_gradients(block, -self.hidden.restrict(pull), SOLVE_RTOL, SOLVE_STEPS)[0]
-        )
+        return self.hidden.extend(conjugate_gradients(block, -self.hidden.restrict(pull), SOLVE_RTOL, SOLVE_STEPS)[0])

@@ -72,9 +72,7 @@ def polished_weights(trained: Trained, on_all_labels: Objective, schedule: Sched
         raise ValueError(f"Training diverged at a learning rate of {schedule.learning_rate}. Lower it.")
     steps = int(trained.step) // 4 + 1
     schedule = schedule._replace(learning_rate=schedule.learning_rate / 3, max_steps=steps, check_every=steps)
-    return [
-        np.array(weight) for weight in jax.tree.leaves(train(trained.module, on_all_labels, schedule).module)
-    ]
+    return [np.array(weight) for weight in jax.tree.leaves(train(trained.module, on_all_labels, schedule).module)]
 
 
 def with_weights(module: Any, weights: list[np.ndarray]) -> Any:

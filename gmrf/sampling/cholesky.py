@@ -33,9 +33,7 @@ def field_factors(graph: Graph, alphas: np.ndarray) -> Iterator[Cholesky]:
 def cholesky_seconds(graph: Graph, num_fields: int, count: int = 0, limit: float = np.inf) -> float:
     """A rough forecast for factors and `count` draws; infinite, at no cost, if it is surely past `limit`."""
     entries = 2 * graph.num_edges + graph.num_nodes
-    if num_fields * SECONDS_PER_ENTRY * entries > limit or (
-        limit < np.inf and normalized_adjacency(graph).is_split
-    ):
+    if num_fields * SECONDS_PER_ENTRY * entries > limit or (limit < np.inf and normalized_adjacency(graph).is_split):
         return np.inf
     factoring = factor_seconds(graph.adjacency)
     return num_fields * (factoring + count * (1e-8 * entries + 2e-3 * factoring))

@@ -15,12 +15,7 @@ SAMPLERS = ("auto", "cholesky", "lanczos")
 
 @boundary
 def sample(
-    model: Model,
-    seed: int = 0,
-    num_samples: int | None = None,
-    method: str = "auto",
-    *,
-    tolerance: float = 0.01,
+    model: Model, seed: int = 0, num_samples: int | None = None, method: str = "auto", *, tolerance: float = 0.01
 ) -> np.ndarray:
     """Draws of shape (nodes, q), or (nodes,) from a `ResidualModel`; `num_samples` adds a first axis.
 

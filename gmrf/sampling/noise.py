@@ -54,9 +54,7 @@ def _incidence(part: NormalizedAdjacency) -> Incidence:
 
     def end(nodes: np.ndarray) -> SparseMatrix:
         starts = np.arange(-skipped, edges.nnz + 1).clip(0)
-        matrix = csc_array(
-            (np.sqrt(edges.data) * part.scale[nodes], part.slots[nodes], starts), (part.size, width)
-        )
+        matrix = csc_array((np.sqrt(edges.data) * part.scale[nodes], part.slots[nodes], starts), (part.size, width))
         # Nothing differentiates this product, so it needs no transposed copy.
         return sparse_matrix(matrix, (part.size, room), symmetric=True)
 
@@ -75,9 +73,7 @@ def precision_noise(incidences: tuple[Incidence, ...], alphas: jax.Array, key: j
     node_key, *edge_keys = jax.random.split(key, 1 + len(incidences))
     parts = [summed(_edge_noise, *arguments) for arguments in zip(incidences, alphas, edge_keys, strict=True)]
     noise, variance = map(sum, zip(*parts, strict=True))
-    return noise + jnp.sqrt(jnp.maximum(1 - variance, 0)) * jax.random.normal(
-        node_key, jnp.shape(noise), jnp.float32
-    )
+    return noise + jnp.sqrt(jnp.maximum(1 - variance, 0)) * jax.random.normal(node_key, jnp.shape(noise), jnp.float32)
 
 
 def _edge_noise(incidence: Incidence, alpha: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -89,6 +85,4 @@ def _edge_noise(incidence: Incidence, alpha: jax.Array, key: jax.Array) -> tuple
     variates = jax.vmap(block)(incidence.blocks).reshape(-1, len(alpha))
     heads, tails = (end @ variates for end in incidence.ends)
     strength = jnp.abs(alpha)
-    return jnp.sqrt(strength) * (heads - jnp.sign(alpha) * tails), strength * incidence.share.astype(
-        alpha.dtype
-    )
+    return jnp.sqrt(strength) * (heads - jnp.sign(alpha) * tails), strength * incidence.share.astype(alpha.dtype)

@@ -1,11 +1,11 @@
 """Random graphs, Ising fields, and benchmarks that know their best possible score."""
 
-from .benchmark import Benchmark
-from .generator import generate, random_model
-from .graphs import barabasi_albert, block_model, geometric, grid, nearest_neighbours, watts_strogatz
-from .homophily import edge_correlation
-from .ising import ising, ising_grid
-from .lookalikes import lookalike
+from gmrf.synthetic.benchmark import Benchmark
+from gmrf.synthetic.generator import generate, random_model
+from gmrf.synthetic.graphs import barabasi_albert, block_model, geometric, grid, nearest_neighbours, watts_strogatz
+from gmrf.synthetic.homophily import edge_correlation
+from gmrf.synthetic.ising import ising, ising_grid
+from gmrf.synthetic.lookalikes import lookalike
 
 __all__ = [
     "Benchmark",

@@ -72,9 +72,7 @@ class Benchmark:
             labelled: a (nodes,) mask of the nodes whose outcome is seen.
             edges: if false, the best linear prediction from each node's own features.
         """
-        seen = np.asarray(
-            self.graph.align(np.zeros(len(self.X), bool) if labelled is None else labelled, "labelled")
-        )
+        seen = np.asarray(self.graph.align(np.zeros(len(self.X), bool) if labelled is None else labelled, "labelled"))
         if seen.dtype != bool or seen.ndim != 1:
             raise ValueError('labelled must be a boolean mask of shape (nodes,), such as splits["train"].')
         return self._oracle(features, seen, edges)
@@ -121,14 +119,9 @@ class Benchmark:
     def score(self, prediction: Any) -> float:
         """R² on the test split, or accuracy if there are classes."""
         test = self.splits["test"]
-        y, predicted = (
-            self.y[test],
-            np.asarray(self.graph.align(prediction, "prediction")).reshape(len(test))[test],
-        )
+        y, predicted = (self.y[test], np.asarray(self.graph.align(prediction, "prediction")).reshape(len(test))[test])
         return float(
-            1 - np.mean((predicted - y) ** 2) / y.var()
-            if self.thresholds is None
-            else np.mean(predicted == y)
+            1 - np.mean((predicted - y) ** 2) / y.var() if self.thresholds is None else np.mean(predicted == y)
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -141,18 +134,14 @@ class Benchmark:
         edges = _edge_table(self.graph)
         edges = edges.assign(source=self.graph.nodes[edges.source], target=self.graph.nodes[edges.target])
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, table in zip(
-            CSV_FILES, [edges.set_index("source"), self.to_frame(), self.oracles], strict=True
-        ):
+        for name, table in zip(CSV_FILES, [edges.set_index("source"), self.to_frame(), self.oracles], strict=True):
             write_table(table, Path(folder, name))
 
     def to_npz(self, path: PathLike) -> None:
         """Write nodes, edges (by id), any weight and type, X, y, latent, the splits and the oracles."""
         nodes, edges = _plain(self.graph.nodes), _edge_table(self.graph)
         arrays: dict[str, Any] = {name: _plain(column) for name, column in edges.iloc[:, 2:].items()}
-        arrays |= {
-            f"oracle_{name.replace('/', '_')}": column.to_numpy() for name, column in self.oracles.items()
-        }
+        arrays |= {f"oracle_{name.replace('/', '_')}": column.to_numpy() for name, column in self.oracles.items()}
         arrays |= {"X": self.X, "y": self.y, "latent": self.latent, **self.splits}
         with atomic_write(path) as draft, draft.open("wb") as file:
             np.savez(file, nodes=nodes, edges=nodes[edges.iloc[:, :2].to_numpy()], **arrays)
@@ -169,12 +158,9 @@ class Benchmark:
 
 def _edge_table(graph: Graph) -> pd.DataFrame:
     """The rows at each edge's ends, with its weight and type if the graph has them."""
-    parts = {
-        kind: triu(W, format="coo") for kind, W in (graph.adjacency_by_type or {"": graph.adjacency}).items()
-    }
+    parts = {kind: triu(W, format="coo") for kind, W in (graph.adjacency_by_type or {"": graph.adjacency}).items()}
     table = pd.concat(
-        pd.DataFrame({"source": W.row, "target": W.col, "weight": W.data, "type": kind})
-        for kind, W in parts.items()
+        pd.DataFrame({"source": W.row, "target": W.col, "weight": W.data, "type": kind}) for kind, W in parts.items()
     )
     return table.loc[:, [True, True, (table.weight != 1).any(), bool(graph.edge_types)]]
 

@@ -50,9 +50,7 @@ def generate(
 
     if h0 is None:
         if not (-1 < homophily < 1 and graph.num_edges):
-            raise ValueError(
-                f"homophily needs a graph with edges and a value between -1 and 1, not {homophily}."
-            )
+            raise ValueError(f"homophily needs a graph with edges and a value between -1 and 1, not {homophily}.")
         h0 = calibrated_h0(lambda h0: edge_correlation(graph, drawn(h0)[1][:, -1]), homophily)
     model, values = drawn(h0)
 

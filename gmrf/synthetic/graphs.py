@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from ..graph import Graph
-from ..graph.build import MAX_EDGES, symmetric_matrix
+from gmrf.graph import Graph
+from gmrf.graph.build import MAX_EDGES, symmetric_matrix
 
 
 def watts_strogatz(num_nodes: int, neighbours: int = 6, rewiring: float = 0.01, seed: int = 0) -> Graph:
@@ -38,9 +38,7 @@ def barabasi_albert(num_nodes: int, edges_per_node: int = 3, seed: int = 0) -> G
     _check_edges(num_nodes * edges_per_node)
     sources = np.repeat(np.arange(edges_per_node, num_nodes), edges_per_node)
     earlier_edges = (sources - edges_per_node) * edges_per_node
-    copied, copies_target = np.divmod(
-        np.random.default_rng(seed).integers(np.maximum(2 * earlier_edges, 1)), 2
-    )
+    copied, copies_target = np.divmod(np.random.default_rng(seed).integers(np.maximum(2 * earlier_edges, 1)), 2)
     targets = np.where(copies_target, -1, sources[copied])
     targets[:edges_per_node] = np.arange(edges_per_node)  # the seed is a star
     while (waiting := np.flatnonzero(targets < 0)).size:

@@ -7,13 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 
-from ..graph import Graph
-from .graphs import grid
+from gmrf.graph import Graph
+from gmrf.synthetic.graphs import grid
 
 
-def ising(
-    graph: Graph, coupling: float, field: ArrayLike = 0.0, sweeps: int = 1000, seed: int = 0
-) -> np.ndarray:
+def ising(graph: Graph, coupling: float, field: ArrayLike = 0.0, sweeps: int = 1000, seed: int = 0) -> np.ndarray:
     """(nodes,) spins s = ±1 with p(s) ∝ exp(coupling Σ_edges wᵢⱼ sᵢ sⱼ + Σ fieldᵢ sᵢ).
 
     A negative coupling makes neighbours disagree. The draw is the state of a Gibbs sampler after `sweeps`
@@ -26,8 +24,7 @@ def ising(
         raise ValueError(f"sweeps must be at least 1, not {sweeps}.")
     rng = np.random.default_rng(seed)
     groups = [
-        (nodes, coupling * graph.adjacency[nodes], pull[nodes])
-        for nodes in _independent_sets(graph.adjacency, rng)
+        (nodes, coupling * graph.adjacency[nodes], pull[nodes]) for nodes in _independent_sets(graph.adjacency, rng)
     ]
     spins = rng.choice([-1.0, 1.0], graph.num_nodes)
     for _ in range(sweeps):

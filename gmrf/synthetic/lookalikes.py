@@ -27,9 +27,7 @@ def lookalike(model: Model, table: Any, seed: int = 0) -> Any:
     have, want = draw.T @ draw / size, np.atleast_2d(np.corrcoef(real.T))
     root = _power(want, 0.5)
     transport = root @ _power(root @ have @ root, -0.5) @ root
-    return shaped_like(
-        model.graph, in_model_order(model, table), real.mean(axis=0) + draw @ transport * scale
-    )
+    return shaped_like(model.graph, in_model_order(model, table), real.mean(axis=0) + draw @ transport * scale)
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:

@@ -66,9 +66,7 @@ class BatchLoss(eqx.Module):
         return self._total(module, step % self.num_training) / self.graphs_per_batch
 
     def held_out_loss(self, module: Any) -> jax.Array:
-        return jax.lax.fori_loop(
-            *self.held_out, lambda at, total: total + self._total(module, at), jnp.float32(0)
-        )
+        return jax.lax.fori_loop(*self.held_out, lambda at, total: total + self._total(module, at), jnp.float32(0))
 
     def _total(self, module: Any, position: jax.Array) -> jax.Array:
         batch = jax.tree.map(lambda leaf: leaf[position], self.stack)
@@ -80,15 +78,11 @@ def graph_labels(y: Any, task: str) -> NodeData:
     return NodeData.prepare(Graph.from_edges([], nodes=range(len(y))), None, y, task)
 
 
-def fit_weights(
-    module: Any, graphs: GraphSet, labels: NodeData, schedule: Schedule, seed: int
-) -> list[np.ndarray]:
+def fit_weights(module: Any, graphs: GraphSet, labels: NodeData, schedule: Schedule, seed: int) -> list[np.ndarray]:
     """Train `module(batch)` towards the classes, or the standardised values, of `graph_labels`."""
     rng, targets = np.random.default_rng(seed), scaled_targets(labels)
     training, held_out = hold_out(labels, seed)
-    first, second = (
-        _batches(graphs, rng.permutation(np.flatnonzero(mask)), targets) for mask in (training, held_out)
-    )
+    first, second = (_batches(graphs, rng.permutation(np.flatnonzero(mask)), targets) for mask in (training, held_out))
     total = len(first) + len(second)
     with jax.enable_x64(False):
         objective = BatchLoss(
@@ -121,9 +115,7 @@ def _batches(graphs: GraphSet, order: np.ndarray, targets: np.ndarray) -> list[B
     while first < len(order):
         last = min(first + BATCH_GRAPHS, int(np.searchsorted(starts, starts[first] + size, side="right")) - 1)
         span = slice(starts[first], starts[last])
-        members = GraphSet(
-            adjacency[span, span], starts[first : last + 1] - starts[first], graphs.features[rows[span]]
-        )
+        members = GraphSet(adjacency[span, span], starts[first : last + 1] - starts[first], graphs.features[rows[span]])
         batches.append(_batch(members, targets[order[first:last]], size))
         first = last
     return batches

@@ -74,9 +74,7 @@ def _as_times(times: Any, num_edges: int) -> Any:
         parsed = max(pd.to_numeric(given, errors="coerce"), dates, key=pd.Series.count)
     if parsed.hasnans:
         row = parsed.isna().argmax()
-        raise ValueError(
-            f"Times must be numbers or ISO dates, but row {row} of the edges has {given[row]!r}."
-        )
+        raise ValueError(f"Times must be numbers or ISO dates, but row {row} of the edges has {given[row]!r}.")
     return parsed
 
 

@@ -67,9 +67,7 @@ class LinkPredictor(BaseEstimator):
     def auc(self, edges: Any, non_edges: Any) -> float:
         """The chance that one of the (pairs, 2) `edges` scores above one of the `non_edges`."""
         positive, negative = self.score_pairs(edges), self.score_pairs(non_edges)
-        return float(
-            roc_auc_score(np.repeat([1, 0], [len(positive), len(negative)]), np.r_[positive, negative])
-        )
+        return float(roc_auc_score(np.repeat([1, 0], [len(positive), len(negative)]), np.r_[positive, negative]))
 
     def suggest(self, node: Any, k: int = 10) -> pd.Series:
         """The scores of the k likeliest new neighbours of `node`, by id, best first.
@@ -95,9 +93,7 @@ class LinkPredictor(BaseEstimator):
         if not graph.num_edges:
             raise ValueError("The graph has no edges to learn from.")
         rng = np.random.default_rng(self.seed)
-        edges = graph.edges()[
-            rng.choice(graph.num_edges, min(graph.num_edges, self.max_edges), replace=False)
-        ]
+        edges = graph.edges()[rng.choice(graph.num_edges, min(graph.num_edges, self.max_edges), replace=False)]
         pairs = np.concatenate([edges, draw_non_edges(graph, len(edges), rng)])
         return pairs, np.arange(len(pairs)) < len(edges)
 

@@ -26,9 +26,7 @@ def local_scores(graph: Graph, pairs: np.ndarray, reach: int = 3) -> np.ndarray:
 
     With `reach` 2, the scores that need paths of three steps are left at zero.
     """
-    return _walk(
-        graph.adjacency.indptr, graph.adjacency.indices, np.ascontiguousarray(pairs, np.int64), reach
-    )
+    return _walk(graph.adjacency.indptr, graph.adjacency.indices, np.ascontiguousarray(pairs, np.int64), reach)
 
 
 @compiled
@@ -71,10 +69,7 @@ def _walk(indptr: Any, indices: Any, pairs: Any, reach: int) -> Any:
                 for second in indices[indptr[first] : indptr[first + 1] if reach > 2 else 0]:
                     score[5] += is_common[second] / degrees[first]
         score[6], score[7] = degrees[near] - is_edge, degrees[far] - is_edge
-        score[8], score[9] = (
-            returns[near] - is_edge * damping[far] ** 2,
-            returns[far] - is_edge * damping[near] ** 2,
-        )
+        score[8], score[9] = (returns[near] - is_edge * damping[far] ** 2, returns[far] - is_edge * damping[near] ** 2)
         for end in ends:
             marks[end], is_common[end] = 0, False
     return scores

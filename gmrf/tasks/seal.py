@@ -24,9 +24,7 @@ class Seal:
     def fit(self, graph: Graph, pairs: np.ndarray, is_edge: np.ndarray) -> list[np.ndarray]:
         """The weights for `scores`."""
         subgraphs = enclosing_subgraphs(graph, pairs, self.hops, self.max_nodes)
-        return fit_weights(
-            self._network(), subgraphs, graph_labels(is_edge, "classification"), SCHEDULE, self.seed
-        )
+        return fit_weights(self._network(), subgraphs, graph_labels(is_edge, "classification"), SCHEDULE, self.seed)
 
     def scores(self, graph: Graph, pairs: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
         """(pairs,) log-odds of an edge, were edges and non-edges equally common."""
@@ -34,9 +32,7 @@ class Seal:
             with_weights(self._network(), weights),
             np.array_split(pairs, -(-len(pairs) // PAIRS_AT_ONCE)),
         )
-        logits = [
-            outputs(network, enclosing_subgraphs(graph, turn, self.hops, self.max_nodes)) for turn in turns
-        ]
+        logits = [outputs(network, enclosing_subgraphs(graph, turn, self.hops, self.max_nodes)) for turn in turns]
         return np.concatenate(logits) @ [-1, 1]
 
     def _network(self) -> PairReadout:

@@ -24,9 +24,7 @@ def colour_refinement(graph: Graph, labels: Any = None) -> np.ndarray:
     return pd.factorize(_stable(graph.adjacency, _label_colours([graph], [labels])))[0]
 
 
-def may_be_isomorphic(
-    first: Graph, second: Graph, first_labels: Any = None, second_labels: Any = None
-) -> bool:
+def may_be_isomorphic(first: Graph, second: Graph, first_labels: Any = None, second_labels: Any = None) -> bool:
     """False proves that the graphs differ. True does not prove them alike: regular graphs often fool it."""
     graphs = first, second
     colours = _stable(disjoint_union(graphs)[0], _label_colours(graphs, [first_labels, second_labels]))
@@ -40,11 +38,7 @@ def subtree_features(graphs: Sequence[Graph], labels: Any = None, rounds: int = 
 
 
 def count_colours(
-    adjacency: csr_array,
-    starts: np.ndarray,
-    colours: np.ndarray,
-    rounds: int,
-    palette: np.ndarray | None = None,
+    adjacency: csr_array, starts: np.ndarray, colours: np.ndarray, rounds: int, palette: np.ndarray | None = None
 ) -> tuple[csr_array, np.ndarray]:
     """The counts for each graph of a union, and the colour of each column. Colours not in `palette` are dropped."""
     colours = np.concatenate(list(islice(_refinements(adjacency, colours), rounds + 1)))
@@ -52,9 +46,7 @@ def count_colours(
     owners = np.tile(np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts)), rounds + 1)
     columns = pd.Index(palette).get_indexer(colours).astype(np.int32)
     known = columns >= 0
-    return csr_array(
-        (np.ones(known.sum()), (owners[known], columns[known])), (len(starts) - 1, len(palette))
-    ), palette
+    return csr_array((np.ones(known.sum()), (owners[known], columns[known])), (len(starts) - 1, len(palette))), palette
 
 
 def _refinements(adjacency: csr_array, colours: np.ndarray) -> Iterator[np.ndarray]:

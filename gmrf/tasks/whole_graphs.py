@@ -42,9 +42,7 @@ class _WholeGraphEstimator(BaseEstimator):
         check_counts(depth=self.depth, width=self.width)
         union, starts, table = _union(graphs, features)
         if np.shape(y) != (len(graphs),):
-            raise ValueError(
-                f"y must have one value for each of {len(graphs):,} graphs, not shape {np.shape(y)}."
-            )
+            raise ValueError(f"y must have one value for each of {len(graphs):,} graphs, not shape {np.shape(y)}.")
         labels = graph_labels(np.asarray(y, object), task)
         if not labels.observed.all():
             raise ValueError(f"y is missing for graph {labels.observed.argmin()}. Leave such graphs out.")
@@ -93,9 +91,7 @@ class _WholeGraphEstimator(BaseEstimator):
 
     def _node_rows(self, union: Graph, table: pd.DataFrame) -> np.ndarray:
         """The encoded features, and a constant by which sums count nodes."""
-        return np.column_stack([self.encoder_.transform(union, table), np.ones(len(table))]).astype(
-            np.float32
-        )
+        return np.column_stack([self.encoder_.transform(union, table), np.ones(len(table))]).astype(np.float32)
 
     def _colours(self, table: pd.DataFrame) -> np.ndarray:
         """A hash of each node's discrete features."""

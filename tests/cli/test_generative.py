@@ -46,9 +46,7 @@ def test_fit_model_writes_look_alike_data(capsys):
     assert main([*arguments, "--target", "Y", "--output", "alike.csv", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["notes"] == ["Left out 'split', which holds text."]
-    assert report["expected R²"]["LGC/RP"] == pytest.approx(
-        pd.read_csv("real/scores.csv")["LGC/RP"][0], abs=0.1
-    )
+    assert report["expected R²"]["LGC/RP"] == pytest.approx(pd.read_csv("real/scores.csv")["LGC/RP"][0], abs=0.1)
     real, alike = gmrf.read_nodes("real/nodes.csv"), gmrf.read_nodes("alike.csv")
     graph = gmrf.read_graph("real/edges.csv", real.index)
     correlations = [gmrf.synthetic.edge_correlation(graph, table.y) for table in (real, alike)]

@@ -102,9 +102,7 @@ def test_gaps_text_and_a_node_without_edges_are_handled_and_reported(run):
     assert "Imputed 26" in err
 
 
-@pytest.mark.parametrize(
-    ("names", "option"), [(["-1", "01"], "--task classification"), (["low", "\x1b[2J"], "")]
-)
+@pytest.mark.parametrize(("names", "option"), [(["-1", "01"], "--task classification"), (["low", "\x1b[2J"], "")])
 def test_classes(run, names, option):
     truth = np.array(names)[(TRUTH > 0.5) * 1]
     NODES.assign(y=np.where(HIDDEN, "", truth)).to_csv("nodes.csv")
@@ -124,24 +122,13 @@ def test_integer_codes_are_never_taken_as_classes_unasked(run):
 
 def test_sparse_features_come_from_a_file(run):
     sparse.save_npz("features.npz", sparse.csr_array(np.c_[SIZE, np.eye(64, 20)]))
-    assert (
-        r2_score(TRUTH[HIDDEN], rows(run(f"{PREDICT} --features features.npz")[0]).prediction[HIDDEN]) > 0.9
-    )
+    assert r2_score(TRUTH[HIDDEN], rows(run(f"{PREDICT} --features features.npz")[0]).prediction[HIDDEN]) > 0.9
 
 
 def test_a_saved_model_predicts_the_same_in_a_new_process_and_on_new_data(run):
     expected = run(f"{PREDICT} --save y.gmrf")[0]
-    line = [
-        sys.executable,
-        "-m",
-        "gmrf",
-        "predict",
-        *map(Path.cwd().joinpath, ["edges.csv", "nodes.csv"]),
-        "--model",
-    ]
-    again = subprocess.run(
-        [*line, Path.cwd() / "y.gmrf"], capture_output=True, encoding="utf-8", check=True, cwd=ROOT
-    )
+    line = [sys.executable, "-m", "gmrf", "predict", *map(Path.cwd().joinpath, ["edges.csv", "nodes.csv"]), "--model"]
+    again = subprocess.run([*line, Path.cwd() / "y.gmrf"], capture_output=True, encoding="utf-8", check=True, cwd=ROOT)
     assert again.stdout == expected
     (NODES[["size"]] / 2).to_csv("new.csv")
     table = rows(run("predict edges.csv new.csv --model y.gmrf")[0])
@@ -188,9 +175,7 @@ def test_a_mistyped_option_is_one_line_too(run):
 
 
 def test_compare(run):
-    out = run(
-        "compare edges.csv nodes.csv --target y --methods lp,LGC/RP --splits 2 -o out.csv --plot out.svg"
-    )[0]
+    out = run("compare edges.csv nodes.csv --target y --methods lp,LGC/RP --splits 2 -o out.csv --plot out.svg")[0]
     scores = pd.read_csv("out.csv", index_col="method")
     assert list(scores) == ["mean", "std", "alpha", "depth", "seconds"]
     assert scores["mean"]["LGC/RP"] > 0.8 > scores["mean"]["LP"]

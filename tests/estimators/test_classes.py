@@ -46,9 +46,7 @@ def test_the_threshold_finds_a_rare_class(shares, rare):
     graph, X, y, truth, hidden = communities(0.01, 0.01, shares, size=1000)
     model = BinaryClassifier(LinearGraphConvolution(0)).fit(graph, X, y)
     at_one_half = model.classes_[(model.base_.predict() > 0.5) * 1]
-    chosen, plain = (
-        f1_score(truth[hidden], p[hidden], pos_label=rare) for p in (model.predict(), at_one_half)
-    )
+    chosen, plain = (f1_score(truth[hidden], p[hidden], pos_label=rare) for p in (model.predict(), at_one_half))
     assert chosen > max(0.5, plain + 0.2)
     np.testing.assert_array_equal(model.predict()[~hidden], truth[~hidden])
 

@@ -27,18 +27,14 @@ def test_all_methods_get_the_same_splits_and_no_test_label(problem):
 
 
 def test_classes_are_scored_by_accuracy(problem):
-    table = gmrf.compare(
-        problem.graph, problem.X, (problem.X[:, 0] > 0) * 1, [LogisticRegression()], num_splits=2
-    )
+    table = gmrf.compare(problem.graph, problem.X, (problem.X[:, 0] > 0) * 1, [LogisticRegression()], num_splits=2)
     assert table.attrs["score"] == "accuracy"
     assert table["mean"].item() > 0.9
 
 
 def test_the_curve_shows_too_little_and_too_much_smoothing(problem):
     estimator = gmrf.LinearGraphConvolution()
-    curve = gmrf.validation_curve(
-        problem.graph, problem.X, problem.truth, estimator, "alpha", [0, 0.9, 0.999]
-    )
+    curve = gmrf.validation_curve(problem.graph, problem.X, problem.truth, estimator, "alpha", [0, 0.9, 0.999])
     assert curve.error.idxmin() == 0.9
 
 

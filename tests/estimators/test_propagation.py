@@ -45,13 +45,9 @@ def test_lgc_with_residual_propagation_is_the_dense_formula(problem):
     errors = np.sqrt(squares / (seen.sum() - 4) * np.linalg.inv(A[seen].T @ A[seen]).diagonal())
     expected = A @ coefficients + dense.kriging(dense.residual_covariance(W, 0.9), y - A @ coefficients)[0]
 
-    model = ResidualPropagation(LinearGraphConvolution(0.7), 0.9).fit(
-        graph, pd.DataFrame(X, columns=[*"abc"]), y
-    )
+    model = ResidualPropagation(LinearGraphConvolution(0.7), 0.9).fit(graph, pd.DataFrame(X, columns=[*"abc"]), y)
     np.testing.assert_allclose(model.predict(), expected, atol=1e-8)
-    np.testing.assert_allclose(
-        model.summary()["coefficients"].loc[[*"abc"]].T, [coefficients[1:], errors[1:]]
-    )
+    np.testing.assert_allclose(model.summary()["coefficients"].loc[[*"abc"]].T, [coefficients[1:], errors[1:]])
     assert list(model.feature_names_in_) == [*"abc"]
 
 
@@ -78,12 +74,7 @@ def test_one_pass_gives_the_errors_of_solving_for_each_alpha(problem):
     lp, lgc = LabelPropagation().fit(graph, None, y), LinearGraphConvolution().fit(graph, X, y)
     folds, centred = make_folds(lp.data_, seed=0).T, y - np.nanmean(y)
     for alpha in (0.3, 0.9, 0.999):
-        A, covariance, lp_errors, lgc_errors = (
-            design(W, X, alpha),
-            dense.residual_covariance(W, alpha),
-            [],
-            [],
-        )
+        A, covariance, lp_errors, lgc_errors = (design(W, X, alpha), dense.residual_covariance(W, alpha), [], [])
         for fold in folds:
             rest = ~np.isnan(y) & ~fold
             lp_errors.extend((dense.kriging(covariance, np.where(rest, centred, np.nan))[0] - centred)[fold])
@@ -106,17 +97,12 @@ def test_negative_correlation_is_found(problem, alpha):
 def test_an_overfitting_base_spreads_out_of_fold_residuals(problem):
     _, graph, X, y, truth = problem
     auto, training = (
-        ResidualPropagation(KNeighborsRegressor(30, weights="distance"), 0.95, residuals=kind).fit(
-            graph, X, y
-        )
+        ResidualPropagation(KNeighborsRegressor(30, weights="distance"), 0.95, residuals=kind).fit(graph, X, y)
         for kind in ("auto", "training")
     )
     hidden = np.isnan(y)
     assert auto.summary()["residuals"] == "out-of-fold"
-    assert (
-        r2_score(truth[hidden], auto.predict()[hidden])
-        > r2_score(truth[hidden], training.predict()[hidden]) + 0.2
-    )
+    assert r2_score(truth[hidden], auto.predict()[hidden]) > r2_score(truth[hidden], training.predict()[hidden]) + 0.2
 
 
 def test_predictions_made_elsewhere_and_pipelines(problem):
@@ -125,9 +111,7 @@ def test_predictions_made_elsewhere_and_pipelines(problem):
     pipeline = make_pipeline(SimpleImputer(strategy="median"), Ridge())
     elsewhere = clone(pipeline).fit(gaps[~np.isnan(y)], y[~np.isnan(y)]).predict(gaps)
     given = ResidualPropagation(elsewhere).fit(graph, None, y)
-    np.testing.assert_allclose(
-        ResidualPropagation(pipeline).fit(graph, gaps, y).predict(), given.predict(), atol=1e-6
-    )
+    np.testing.assert_allclose(ResidualPropagation(pipeline).fit(graph, gaps, y).predict(), given.predict(), atol=1e-6)
     with pytest.raises(ValueError, match="do not carry over"):
         given.predict(Graph.from_adjacency(dense.path(225)))
 
@@ -153,9 +137,7 @@ def test_manners(estimator, problem):
     assert repr(estimator) == before
     assert "alpha" in str(estimator.summary())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict(), predicted)
-    np.testing.assert_array_equal(
-        clone(estimator).fit(problem.graph, problem.X, problem.y).predict(), predicted
-    )
+    np.testing.assert_array_equal(clone(estimator).fit(problem.graph, problem.X, problem.y).predict(), predicted)
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e9)])
@@ -181,10 +163,7 @@ def test_the_hub_of_a_star_gets_the_label_of_its_leaves(estimator):
 @pytest.mark.parametrize("labels", [1, 3, None], ids=["one label", "three", "all"])
 def test_awkward_graphs_and_features_give_a_finite_fit(estimator, weights, labels):
     rng, size = np.random.default_rng(0), len(weights)
-    X, y = (
-        rng.normal(size=(size, 6)),
-        np.where(np.arange(size) < (labels or size), rng.normal(size=size), np.nan),
-    )
+    X, y = (rng.normal(size=(size, 6)), np.where(np.arange(size) < (labels or size), rng.normal(size=size), np.nan))
     predicted = estimator.fit(Graph.from_adjacency(weights), np.c_[X, X[:, 0], np.ones(size)], y).predict()
     assert np.isfinite(predicted).all()
     if labels == 1:
@@ -200,10 +179,7 @@ def test_sparse_features(problem):
 def test_filter_responses_on_a_cycle():
     W = dense.path(12) + np.eye(12, k=11) + np.eye(12, k=-11)
     values, vectors = np.linalg.eigh(dense.laplacian(W))
-    lgc, sgc = (
-        np.linalg.inv(np.eye(12) + 4 * dense.laplacian(W)),
-        np.linalg.matrix_power((W + np.eye(12)) / 3, 3),
-    )
+    lgc, sgc = (np.linalg.inv(np.eye(12) + 4 * dense.laplacian(W)), np.linalg.matrix_power((W + np.eye(12)) / 3, 3))
     np.testing.assert_allclose(lgc @ vectors, vectors * lgc_response(values, 0.8), atol=1e-12)
     np.testing.assert_allclose(sgc @ vectors, vectors * sgc_response(values, 3, degree=2), atol=1e-12)
 

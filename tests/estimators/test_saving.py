@@ -29,9 +29,7 @@ def test_files_of_every_version_still_predict_what_they_did(path):
         np.testing.assert_allclose(outputs(estimator), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "ids", [["01003", "=1+1", "São Paulo"], [2**63 + 1, 10**30, 5], [(0, 1), (0, 2), (1, 1)]]
-)
+@pytest.mark.parametrize("ids", [["01003", "=1+1", "São Paulo"], [2**63 + 1, 10**30, 5], [(0, 1), (0, 2), (1, 1)]])
 def test_ids_types_and_sparse_features_survive(ids, tmp_path):
     graph = gmrf.Graph.from_edges([ids[:2], ids[1:]], types=["a", 7], nodes=ids)
     estimator = gmrf.LinearGraphConvolution(0.5).fit(graph, csr_array(np.eye(3)), [1, 2, np.nan])
@@ -44,10 +42,7 @@ def test_ids_types_and_sparse_features_survive(ids, tmp_path):
 
 def test_fits_and_the_estimators_of_other_tasks_survive(problem, tmp_path):
     graphs = [gmrf.synthetic.grid(2, side) for side in range(2, 12)]
-    links, sizes = (
-        gmrf.LinkPredictor().fit(problem.graph),
-        gmrf.WholeGraphRegressor().fit(graphs, None, range(10)),
-    )
+    links, sizes = (gmrf.LinkPredictor().fit(problem.graph), gmrf.WholeGraphRegressor().fit(graphs, None, range(10)))
     fit = gmrf.learning.fit_attributes(problem.graph, problem.X)
     gmrf.save([links, sizes, fit], tmp_path / "model")
     loaded = gmrf.load(tmp_path / "model")
@@ -58,9 +53,7 @@ def test_fits_and_the_estimators_of_other_tasks_survive(problem, tmp_path):
 
 def test_a_foreign_base_is_sent_to_joblib_and_nothing_is_written(problem, tmp_path):
     with pytest.raises(ValueError, match=r"Ridge.*joblib"):
-        gmrf.save(
-            gmrf.ResidualPropagation(Ridge()).fit(problem.graph, problem.X, problem.y), tmp_path / "model"
-        )
+        gmrf.save(gmrf.ResidualPropagation(Ridge()).fit(problem.graph, problem.X, problem.y), tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 

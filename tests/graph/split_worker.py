@@ -30,14 +30,11 @@ if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 1 if cluster else 4)
     if cluster:
         address, rank = cluster[0], int(cluster[1])
-        jax.distributed.initialize(
-            address, 2, rank, coordinator_bind_address=address, initialization_timeout=120
-        )
+        jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address, initialization_timeout=120)
         graph = gmrf.split_graph(whole_graph().adjacency[[slice(200), slice(200, 900)][rank]])
     else:
         graph = gmrf.split_graph(whole_graph())
     held = [
-        np.count_nonzero(shard.data)
-        for shard in normalized_adjacency(graph).matrix.pieces.values.addressable_shards
+        np.count_nonzero(shard.data) for shard in normalized_adjacency(graph).matrix.pieces.values.addressable_shards
     ]
     np.savez(output, held=held, **answers(graph))

@@ -184,8 +184,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, saved, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "size"),
-    [("county_adjacency_2016", (3234, 9483)), ("anaheim", (914, 3881)), ("citeseer", (3327, 4552))],
+    ("name", "size"), [("county_adjacency_2016", (3234, 9483)), ("anaheim", (914, 3881)), ("citeseer", (3327, 4552))]
 )
 def test_reference_data_has_its_published_size(data_folder, name, size):
     table = read_nodes(data_folder / name / "nodes.csv")

@@ -23,9 +23,7 @@ def assert_holds(graph, W):
         assert part.data.all()
 
 
-@pytest.mark.parametrize(
-    "form", [np.array, np.ndarray.tolist, sparse.csr_array, sparse.coo_matrix, pd.DataFrame]
-)
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, sparse.csr_array, sparse.coo_matrix, pd.DataFrame])
 def test_a_matrix_is_kept_exactly(weights, form):
     graph = Graph.from_adjacency(form(weights))
     assert_holds(graph, weights)
@@ -37,9 +35,7 @@ def test_a_matrix_is_kept_exactly(weights, form):
 
 @settings(max_examples=80)
 @given(
-    edges=st.lists(
-        st.tuples(*[st.integers(0, 5)] * 2, st.sampled_from([0, 0.5, 1, 3]), st.sampled_from("ab"))
-    ),
+    edges=st.lists(st.tuples(*[st.integers(0, 5)] * 2, st.sampled_from([0, 0.5, 1, 3]), st.sampled_from("ab"))),
     names=st.lists(st.integers() | st.text(), min_size=6, max_size=6, unique_by=str),
 )
 def test_any_edges_give_each_pair_its_largest_weight_of_each_type(edges, names):
@@ -89,9 +85,7 @@ def test_text_ids_numbered_on_threads_give_the_same_graph(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "pairs", [[(0, 1), (2, 1)], [(0, 1), (1, 0), (1, 2), (2, 1)], [(0, 1), (1, 2), (0, 1)]]
-)
+@pytest.mark.parametrize("pairs", [[(0, 1), (2, 1)], [(0, 1), (1, 0), (1, 2), (2, 1)], [(0, 1), (1, 2), (0, 1)]])
 def test_once_both_ways_or_repeated_is_the_same_graph_without_a_warning(pairs):
     assert_holds(Graph.from_edges(pairs), dense.path(3))
 

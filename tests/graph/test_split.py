@@ -21,10 +21,7 @@ def run(folder, *clusters):
     """The results of one worker for each list of arguments, which must be those of one device."""
     files = [folder / f"{rank}.npz" for rank in range(len(clusters))]
     command, root = [sys.executable, "-m", "tests.graph.split_worker"], Path(__file__).parents[2]
-    workers = [
-        subprocess.Popen([*command, file, *more], cwd=root)
-        for file, more in zip(files, clusters, strict=True)
-    ]
+    workers = [subprocess.Popen([*command, file, *more], cwd=root) for file, more in zip(files, clusters, strict=True)]
     try:
         assert [worker.wait(timeout=300) for worker in workers] == [0] * len(workers)
     finally:

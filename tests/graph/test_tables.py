@@ -59,12 +59,7 @@ def test_untidy_text_gives_the_clean_table(saved, name):
         ("node,x\na,5%\nb,7%\n", "line 2: .* text option", {"text": ["x"]}, ["5%", "7%"]),
         ("Saved by,me\nnode,y,x\na,1,2\n", "line 2: .* skip option", {"skip": 1}, [2]),
         ("a,1.5\nb,2\n", "header option", {"header": False}, [1.5, 2]),
-        (
-            "state,fips,x\nAL,1,5\nAL,3,6\n",
-            "line 3: .*'AL'.* id_column option",
-            {"id_column": "FIPS"},
-            [5, 6],
-        ),
+        ("state,fips,x\nAL,1,5\nAL,3,6\n", "line 3: .*'AL'.* id_column option", {"id_column": "FIPS"}, [5, 6]),
     ],
 )
 def test_an_ambiguous_table_names_the_option_that_settles_it(saved, content, message, options, expected):
@@ -147,10 +142,7 @@ awkward_text = st.text("ab01 ,;|\t\n\"'=+-@#%.é", min_size=1, max_size=6).map(s
 
 
 @settings(max_examples=60)
-@given(
-    st.dictionaries(awkward_text, st.floats(allow_infinity=False), min_size=1),
-    st.sampled_from(["csv", "tsv"]),
-)
+@given(st.dictionaries(awkward_text, st.floats(allow_infinity=False), min_size=1), st.sampled_from(["csv", "tsv"]))
 def test_any_ids_and_numbers_survive_a_round_trip(tmp_path_factory, values, extension):
     path = tmp_path_factory.getbasetemp() / f"round_trip.{extension}"
     write_table(pd.Series(values).to_frame("y"), path)

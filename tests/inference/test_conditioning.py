@@ -89,12 +89,8 @@ def test_the_selected_inverse_survives_fill_that_cancels():
     for order in np.array([[0, 1, 2, 3], [3, 2, 1, 0], [1, 0, 3, 2]]):
         B, (rows, columns) = A[order][:, order], np.indices((4, 4)).reshape(2, -1)
         inverse = np.linalg.inv(B)
-        np.testing.assert_allclose(
-            Cholesky(csr_array(B)).inverse_entries(rows, columns), inverse.ravel(), atol=1e-12
-        )
-        np.testing.assert_allclose(
-            Cholesky(csr_array(B)).inverse_entries(columns[:4], columns[:4]), inverse.diagonal()
-        )
+        np.testing.assert_allclose(Cholesky(csr_array(B)).inverse_entries(rows, columns), inverse.ravel(), atol=1e-12)
+        np.testing.assert_allclose(Cholesky(csr_array(B)).inverse_entries(columns[:4], columns[:4]), inverse.diagonal())
 
 
 def test_known_variances():
@@ -116,9 +112,7 @@ def test_a_component_with_no_label_keeps_its_prior():
 def test_units_do_not_matter(by_iteration):
     units, values = np.array([1e-12, 1, 1e12]), with_gaps(len(W))
     model = AttributeModel(MODEL.graph, H / np.outer(units, units), h / units**2, MEAN * units)
-    np.testing.assert_allclose(
-        condition(model, values * units).mean / units, dense_posterior(W, values)[0], atol=1e-8
-    )
+    np.testing.assert_allclose(condition(model, values * units).mean / units, dense_posterior(W, values)[0], atol=1e-8)
 
 
 def test_tables_are_matched_by_id_and_by_column():
@@ -151,9 +145,7 @@ def test_each_case_is_general_conditioning(weights, sees_X, sees_y):
 def test_case_1_is_linear_regression():
     model, X = AttributeModel(Graph.from_adjacency(np.zeros((6, 6))), H, h), with_gaps(6, share=0)[:, :2]
     covariance = np.linalg.inv(H)
-    np.testing.assert_allclose(
-        conditional_mean(model, X), X @ np.linalg.solve(covariance[:2, :2], covariance[:2, 2])
-    )
+    np.testing.assert_allclose(conditional_mean(model, X), X @ np.linalg.solve(covariance[:2, :2], covariance[:2, 2]))
 
 
 def test_the_classic_iterations_converge_to_cases_2_to_4():

@@ -37,21 +37,16 @@ def test_formulas_match_dense_numpy(weights, alpha, route):
 
 
 @pytest.mark.parametrize(
-    ("alpha", "expected"),
-    [(0.5, [-2, -0.8081, -0.2857]), (-0.5, [1, -0.4041, 0.1429]), (0.9, [1, 1.0696, 0.6807])],
+    ("alpha", "expected"), [(0.5, [-2, -0.8081, -0.2857]), (-0.5, [1, -0.4041, 0.1429]), (0.9, [1, 1.0696, 0.6807])]
 )
 def test_path_of_three(alpha, expected):
-    np.testing.assert_allclose(
-        label_propagation(P3, [expected[0], np.nan, np.nan], alpha), expected, atol=5e-5
-    )
+    np.testing.assert_allclose(label_propagation(P3, [expected[0], np.nan, np.nan], alpha), expected, atol=5e-5)
 
 
 def test_columns_may_have_their_own_labels_or_none_or_all():
     y = np.random.default_rng(1).normal(size=(30, 4))
     y[::2, 0] = y[5:, 1] = y[:, 2] = np.nan
-    np.testing.assert_allclose(
-        label_propagation(Graph.from_adjacency(W), y, 0.8), kriged(W, y, 0.8), atol=1e-8
-    )
+    np.testing.assert_allclose(label_propagation(Graph.from_adjacency(W), y, 0.8), kriged(W, y, 0.8), atol=1e-8)
 
 
 def test_edge_types_have_their_own_alpha():
@@ -59,9 +54,7 @@ def test_edge_types_have_their_own_alpha():
     a, b = (part.toarray() for part in graph.adjacency_by_type.values())
     covariance = np.linalg.inv(np.eye(4) - dense.normalized(a + b, 0.9 * a - 0.6 * b))
     y = np.array([1.0, np.nan, np.nan, np.nan])
-    np.testing.assert_allclose(
-        label_propagation(graph, y, {"b": -0.6, "a": 0.9}), dense.kriging(covariance, y)[0]
-    )
+    np.testing.assert_allclose(label_propagation(graph, y, {"b": -0.6, "a": 0.9}), dense.kriging(covariance, y)[0])
 
 
 def test_a_large_shuffled_graph_is_reordered_and_cut_without_changing_the_answer():
@@ -138,9 +131,7 @@ def test_new_labels_alphas_and_small_graphs_compile_nothing(compilations):
     label_propagation(P3, [1, np.nan, np.nan], 0.5)
     compilations.clear()
     for size in range(10, 200, 20):
-        label_propagation(
-            Graph.from_adjacency(dense.path(size)), values_and_labels(size)[1][:, 0], size / 200
-        )
+        label_propagation(Graph.from_adjacency(dense.path(size)), values_and_labels(size)[1][:, 0], size / 200)
     assert not compilations
 
 

@@ -39,9 +39,7 @@ def test_stochastic_fit_is_close_to_the_exact_maximum(name, alpha, share):
 def test_few_labels_are_probed_at_random_once_they_are_too_many_to_probe_in_turn(alpha):
     W, rng = dense.path(1800), np.random.default_rng(0)
     graph = Graph.from_adjacency(W)
-    draw = np.linalg.solve(
-        np.linalg.cholesky(np.eye(1800) - alpha * dense.normalized(W)).T, rng.normal(size=1800)
-    )
+    draw = np.linalg.solve(np.linalg.cholesky(np.eye(1800) - alpha * dense.normalized(W)).T, rng.normal(size=1800))
     residuals = np.where(rng.random(1800) < 0.1, draw, np.nan)
     exact, fit = (fit_correlation(graph, residuals, method) for method in ("exact", "stochastic"))
     assert fit.num_probes > 0
@@ -104,12 +102,8 @@ def test_columns_share_alpha_and_keep_their_own_scale_and_labels(method):
     graph = Graph.from_adjacency(W)
     fit = fit_correlation(graph, columns, method)
     covariance = dense.residual_covariance(W, fit.alpha)
-    reached = sum(
-        dense.log_density(covariance / beta, r) for beta, r in zip(fit.beta, columns.T, strict=True)
-    )
-    assert (
-        abs(fit.alpha - 0.8) < 3 * fit.alpha_se < 3 * fit_correlation(graph, columns[:, 0], method).alpha_se
-    )
+    reached = sum(dense.log_density(covariance / beta, r) for beta, r in zip(fit.beta, columns.T, strict=True))
+    assert abs(fit.alpha - 0.8) < 3 * fit.alpha_se < 3 * fit_correlation(graph, columns[:, 0], method).alpha_se
     assert abs(fit.log_likelihood - reached) < 4 * fit.log_likelihood_monte_carlo_error + 1e-6
     np.testing.assert_allclose(fit.beta, [4, 4e-24, 4e24], rtol=0.25)
 
@@ -121,10 +115,7 @@ def test_one_alpha_for_each_edge_type(method):
     graph = Graph.from_edges(np.vstack(pairs), types=["across"] * 240 + ["down"] * 240)
 
     def covariance(first, second, beta):
-        return (
-            np.linalg.inv(np.eye(256) - dense.normalized(across + down, first * across + second * down))
-            / beta
-        )
+        return np.linalg.inv(np.eye(256) - dense.normalized(across + down, first * across + second * down)) / beta
 
     residuals = np.linalg.cholesky(covariance(0.8, -0.6, 2)) @ np.random.default_rng(2).normal(size=256)
     residuals[::5] = np.nan
@@ -147,19 +138,13 @@ def test_one_alpha_for_each_edge_type(method):
 
 def test_the_same_seed_gives_the_same_fit():
     graph, residuals = Graph.from_adjacency(GRAPHS["grid"]), planted("grid", 0.9, 0.3)
-    first, again, other = (
-        fit_correlation(graph, residuals, "stochastic", seed=seed).alpha for seed in (0, 0, 1)
-    )
+    first, again, other = (fit_correlation(graph, residuals, "stochastic", seed=seed).alpha for seed in (0, 0, 1))
     assert first == again != other
 
 
 @pytest.mark.parametrize(
     ("residuals", "method", "message"),
-    [
-        ([1, np.nan, np.nan], "auto", "needs 2"),
-        ([0, 0, np.nan], "auto", "all zero"),
-        ([1, 2, 3], "x", "one of"),
-    ],
+    [([1, np.nan, np.nan], "auto", "needs 2"), ([0, 0, np.nan], "auto", "all zero"), ([1, 2, 3], "x", "one of")],
 )
 def test_bad_input_names_its_cause(residuals, method, message):
     with pytest.raises(ValueError, match=message):

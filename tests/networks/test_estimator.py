@@ -18,10 +18,7 @@ W = dense.grid(15)
 GRAPH, SIZE = gmrf.Graph.from_adjacency(W), len(W)
 X = np.random.default_rng(0).normal(size=(SIZE, 2))
 SEEN = np.random.default_rng(1).random(SIZE) < 0.7
-PROPAGATION, LOW_PASS = (
-    dense.normalized(W + np.eye(SIZE)),
-    np.linalg.eigh(dense.normalized(W + W.mean()))[1][:, -10:],
-)
+PROPAGATION, LOW_PASS = (dense.normalized(W + np.eye(SIZE)), np.linalg.eigh(dense.normalized(W + W.mean()))[1][:, -10:])
 SMOOTH = PROPAGATION @ X[:, 0]
 
 
@@ -30,9 +27,7 @@ def hidden(y):
 
 
 def field(alpha):
-    return np.linalg.cholesky(dense.residual_covariance(W, alpha)) @ np.random.default_rng(2).normal(
-        size=SIZE
-    )
+    return np.linalg.cholesky(dense.residual_covariance(W, alpha)) @ np.random.default_rng(2).normal(size=SIZE)
 
 
 @pytest.mark.parametrize(
@@ -125,9 +120,7 @@ def test_the_joint_loss_has_the_gradient_of_the_marginal_likelihood():
     design = (PROPAGATION @ X)[SEEN]
     residuals = y[SEEN] - design @ np.asarray(network.layers[0].weight)[:, 0]
     weighted = np.linalg.solve(dense.residual_covariance(W, 0.9)[np.ix_(SEEN, SEEN)], residuals)
-    np.testing.assert_allclose(
-        slopes.layers[0].weight[:, 0], -2 * design.T @ weighted / SEEN.sum(), atol=1e-3
-    )
+    np.testing.assert_allclose(slopes.layers[0].weight[:, 0], -2 * design.T @ weighted / SEEN.sum(), atol=1e-3)
 
 
 @pytest.mark.parametrize("alpha", [-0.95, 0.95])

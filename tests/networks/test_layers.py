@@ -64,9 +64,7 @@ def test_chebnet_filters_the_spectrum_by_chebyshev_polynomials(order, seed):
     graph, network = gmrf.Graph.from_adjacency(W), ChebNet(depth=1, order=order).build(3, 2)
     (layer,), (values, vectors) = network.layers, np.linalg.eigh(-dense.normalized(W))
     gains = np.polynomial.chebyshev.chebvander(values, order).T
-    expected = sum(
-        vectors * gain @ vectors.T @ X @ weight for gain, weight in zip(gains, layer.weights, strict=True)
-    )
+    expected = sum(vectors * gain @ vectors.T @ X @ weight for gain, weight in zip(gains, layer.weights, strict=True))
     neighbourhood = network.neighbourhood(graph)
     prepared = layer.prepare(neighbourhood, np.pad(X, [(0, 256 - 12), (0, 0)]))
     np.testing.assert_allclose(network(graph, X), expected, atol=1e-4)
@@ -108,9 +106,7 @@ def test_a_module_trains_in_an_optax_loop_of_ones_own():
 
     @jax.jit
     def step(network, state, X):
-        loss, slopes = jax.value_and_grad(lambda network: ((network(graph, X)[:, 0] - y) ** 2).mean())(
-            network
-        )
+        loss, slopes = jax.value_and_grad(lambda network: ((network(graph, X)[:, 0] - y) ** 2).mean())(network)
         change, state = optimiser.update(slopes, state)
         return optax.apply_updates(network, change), state, loss
 

@@ -42,9 +42,7 @@ def test_the_oracle_of_a_heterophilous_set_is_dense_kriging():
     explained = model.b @ np.linalg.solve(model.features.H, model.b) * np.eye(36)
     linear = data.X @ model.b
     np.testing.assert_allclose(data.oracle(), linear, atol=1e-9)
-    np.testing.assert_allclose(
-        data.oracle(True, seen), linear + dense.kriging(residual, y - linear)[0], atol=1e-9
-    )
+    np.testing.assert_allclose(data.oracle(True, seen), linear + dense.kriging(residual, y - linear)[0], atol=1e-9)
     np.testing.assert_allclose(data.oracle(False, seen), dense.kriging(explained + residual, y)[0], atol=1e-9)
 
 
@@ -86,9 +84,7 @@ def test_exports_keep_ids_weights_types_and_islands(tmp_path):
     for path, nodes in [("edges.csv", table.index), ("set.npz", None)]:
         read = gmrf.read_graph(tmp_path / path, nodes, "weight", "type")
         assert read.nodes.tolist() == graph.nodes.tolist()
-        assert all(
-            (read.adjacency_by_type[kind] != W).nnz == 0 for kind, W in graph.adjacency_by_type.items()
-        )
+        assert all((read.adjacency_by_type[kind] != W).nnz == 0 for kind, W in graph.adjacency_by_type.items())
     assert np.array_equal(np.load(tmp_path / "set.npz")["oracle_LGC_RP"], data.oracles["LGC/RP"])
 
 
@@ -101,8 +97,7 @@ def test_export_to_pyg():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"homophily": 1}, {"num_classes": 1}, {"num_features": -1}, {"h0": np.nan}, {"train_fraction": 0.9}],
+    "options", [{"homophily": 1}, {"num_classes": 1}, {"num_features": -1}, {"h0": np.nan}, {"train_fraction": 0.9}]
 )
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -60,6 +60,4 @@ def test_ising_spins_follow_the_boltzmann_law(coupling):
     spins = synthetic.ising(graph, coupling, np.tile(field, copies), sweeps=30).reshape(copies, 4)
     states = np.array(list(product([-1, 1], repeat=4)))
     weights = np.exp(coupling * np.einsum("si,ij,sj->s", states, W, states) / 2 + states @ field)
-    np.testing.assert_allclose(
-        np.bincount((spins > 0) @ [8, 4, 2, 1]) / copies, weights / weights.sum(), atol=0.01
-    )
+    np.testing.assert_allclose(np.bincount((spins > 0) @ [8, 4, 2, 1]) / copies, weights / weights.sum(), atol=0.01)

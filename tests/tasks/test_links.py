@@ -48,9 +48,7 @@ def test_fixed_scores_match_their_formulas(weights):
         "partial_correlation": -marginals[:, 0, 1] / np.sqrt(marginals[:, 0, 0] * marginals[:, 1, 1]),
     }
     for method, scores in expected.items():
-        np.testing.assert_allclose(
-            gmrf.LinkPredictor(method).fit(graph).score_pairs(pairs), scores, atol=1e-9
-        )
+        np.testing.assert_allclose(gmrf.LinkPredictor(method).fit(graph).score_pairs(pairs), scores, atol=1e-9)
 
 
 def test_field_scores_for_more_nodes_than_one_turn_takes():
@@ -62,10 +60,7 @@ def test_field_scores_for_more_nodes_than_one_turn_takes():
 @given(st.integers(0, 999))
 def test_three_step_scores_count_paths_from_either_end(seed):
     graph = random_graph(seed)
-    A, pairs = (
-        (graph.adjacency > 0).toarray().astype(float),
-        draw_non_edges(graph, 20, np.random.default_rng(0)),
-    )
+    A, pairs = ((graph.adjacency > 0).toarray().astype(float), draw_non_edges(graph, 20, np.random.default_rng(0)))
     scores = local_scores(graph, pairs)
     expected = {"three_paths": A @ A @ A, "normalised_three_paths": A @ dense.normalized(A) @ A}
     for name, matrix in expected.items():
@@ -92,9 +87,7 @@ def test_double_radius_labels_match_shortest_paths(seed, hops):
     near, far = (nx.shortest_path_length(nx.restricted_view(network, [1 - end], []), end) for end in (0, 1))
     ranked = [(low, total - low) for total in range(2, 40) for low in range(1, total // 2 + 1)]
     expected = [
-        2 + ranked.index(tuple(sorted([near[node], far[node]])))
-        if node in near and node in far
-        else int(node < 2)
+        2 + ranked.index(tuple(sorted([near[node], far[node]]))) if node in near and node in far else int(node < 2)
         for node in network
     ]
     labels = enclosing_subgraphs(graph, np.array([[1, 0]]), hops, 99).features[:, :NUM_LABELS].argmax(axis=1)
@@ -131,9 +124,7 @@ def test_learned_methods_find_hidden_edges_and_can_be_saved(method, tmp_path):
 
 def test_nothing_is_learned_where_edges_are_random():
     split = split_edges(gmrf.Graph.from_networkx(nx.gnm_random_graph(500, 5000, seed=0)))
-    assert gmrf.LinkPredictor().fit(split.graph).auc(split.hidden, split.non_edges) == pytest.approx(
-        0.5, abs=0.06
-    )
+    assert gmrf.LinkPredictor().fit(split.graph).auc(split.hidden, split.non_edges) == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize("method", ["auto", "adamic_adar", "covariance"])
@@ -166,9 +157,7 @@ def test_a_random_split_leaves_no_trace_of_the_hidden_edges():
     np.testing.assert_array_equal(sum(rest.adjacency_by_type.values()).toarray(), rest.adjacency.toarray())
 
 
-@pytest.mark.parametrize(
-    "times", [["8", "9", "10", "10", "11"], [f"2020-01-0{day}" for day in (1, 2, 3, 3, 4)]]
-)
+@pytest.mark.parametrize("times", [["8", "9", "10", "10", "11"], [f"2020-01-0{day}" for day in (1, 2, 3, 3, 4)]])
 def test_a_split_by_time_hides_the_newest_and_dates_repeats_from_the_first(times):
     split = split_edges_by_time([("a", "b"), ("b", "c"), ("c", "d"), ("d", "e"), ("b", "a")], times, 0.25)
     assert split.hidden.tolist() == [["c", "d"], ["d", "e"]]

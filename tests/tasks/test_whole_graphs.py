@@ -60,8 +60,7 @@ def test_subtree_features_give_the_kernel_of_explicit_subtrees(seed, rounds):
         counts.append(Counter(trees))
         for _ in range(rounds):
             trees = [
-                (tree, tuple(sorted(trees[j] for j in np.flatnonzero(row))))
-                for tree, row in zip(trees, W, strict=True)
+                (tree, tuple(sorted(trees[j] for j in np.flatnonzero(row)))) for tree, row in zip(trees, W, strict=True)
             ]
             counts[-1].update(trees)
     kernel = [[sum(first[tree] * second[tree] for tree in first) for second in counts] for first in counts]
@@ -70,14 +69,10 @@ def test_subtree_features_give_the_kernel_of_explicit_subtrees(seed, rounds):
 
 
 def test_batching_changes_no_output_and_no_loss(route):
-    graphs = [
-        as_graph(W) for W in [dense.clique(200), dense.path(900), *[dense.star(2)] * 200, dense.path(1)]
-    ]
+    graphs = [as_graph(W) for W in [dense.clique(200), dense.path(900), *[dense.star(2)] * 200, dense.path(1)]]
     network, together = gin(), outputs(gin(), unlabelled(graphs))
     for position in (0, 1, 150, -1):
-        np.testing.assert_allclose(
-            outputs(network, unlabelled([graphs[position]]))[0], together[position], 1e-4
-        )
+        np.testing.assert_allclose(outputs(network, unlabelled([graphs[position]]))[0], together[position], 1e-4)
 
     batches = _batches(unlabelled(graphs), np.arange(len(graphs)), np.zeros(len(graphs), np.float32))
     loss = BatchLoss(_stacked(batches), 1, (1, len(batches)), 1.0).held_out_loss(network)
@@ -126,9 +121,7 @@ def test_continuous_features_go_to_gin_by_default_and_are_summed_by_wl(molecules
     tables = [pd.DataFrame({"mass": rng.normal(size=graph.num_nodes)}) for graph in graphs]
     masses = np.array([table.mass.sum() for table in tables])
     for method, used in [("auto", "gin"), ("wl", "wl")]:
-        model = gmrf.WholeGraphRegressor(method, depth=1, width=4).fit(
-            graphs[:150], tables[:150], masses[:150]
-        )
+        model = gmrf.WholeGraphRegressor(method, depth=1, width=4).fit(graphs[:150], tables[:150], masses[:150])
         assert model.method_ == used
         assert r2_score(masses[150:], model.predict(graphs[150:], tables[150:])) > 0.95
 

@@ -46,28 +46,19 @@ class GraphClassifier(GraphEstimator):
             Inputs.build(data), np.flatnonzero(data.observed), self._centred(data), self.method, self.seed
         )
         self.model_, pilot = problem.learn()
-        self.is_exact_, self.shares_ = (
-            problem.is_exact,
-            variance_shares(self.model_.fits["full"].process, pilot),
-        )
+        self.is_exact_, self.shares_ = (problem.is_exact, variance_shares(self.model_.fits["full"].process, pilot))
 
         folds = problem.folds(data).T
         *by_fold, final = _scores(problem, self.model_, [*~folds, problem.everything])
-        held_out = np.hstack(
-            [scores[:, problem.labelled[fold]] for scores, fold in zip(by_fold, folds, strict=True)]
-        )
+        held_out = np.hstack([scores[:, problem.labelled[fold]] for scores, fold in zip(by_fold, folds, strict=True)])
         labels = np.concatenate([data.y[problem.labelled[fold]] for fold in folds]).astype(int)
         has_peers = counts[labels] > 1  # a class's only label cannot be predicted without itself
-        self.softmax_ = Softmax.fit(
-            held_out[:, has_peers].astype(float), labels[has_peers], self.frequencies_
-        )
+        self.softmax_ = Softmax.fit(held_out[:, has_peers].astype(float), labels[has_peers], self.frequencies_)
         self.probabilities_ = self.softmax_(final)
 
         alone = dict(zip(PROCESSES[1:], held_out[1:] * self._scale + self.frequencies_, strict=False))
         guesses = {"model": self.softmax_(held_out)} | alone
-        self.scores_ = {
-            name: float(np.mean(scores.argmax(axis=1) == labels)) for name, scores in guesses.items()
-        }
+        self.scores_ = {name: float(np.mean(scores.argmax(axis=1) == labels)) for name, scores in guesses.items()}
         self.num_held_out_ = len(labels)
 
     @one_blas_thread()
@@ -93,9 +84,7 @@ class GraphClassifier(GraphEstimator):
 
     def _describe(self) -> Summary:
         if self.model_ is None:
-            return Summary(
-                "", {}, notes=("The known labels are all of one class, so it is predicted everywhere.",)
-            )
+            return Summary("", {}, notes=("The known labels are all of one class, so it is predicted everywhere.",))
         facts = {
             "route": "exact" if self.is_exact_ else "matrix-free",
             "held-out accuracy": self.scores_["model"],
@@ -118,10 +107,6 @@ def _scores(problem: Problem, model: Model, masks: list[np.ndarray]) -> list[np.
         source = scores[0].copy()
         source[problem.labelled[known]] = problem.Y[known]
         steps = polynomial("agree", SMOOTHING_TIME), NEIGHBOURS
-        return np.array(
-            [*scores, *(smoothed(view.adjacency, coefficients, source) for coefficients in steps)]
-        )
+        return np.array([*scores, *(smoothed(view.adjacency, coefficients, source) for coefficients in steps)])
 
-    return [
-        with_smoothed(known, scores) for known, scores in zip(masks, zip(*results, strict=True), strict=True)
-    ]
+    return [with_smoothed(known, scores) for known, scores in zip(masks, zip(*results, strict=True), strict=True)]

@@ -71,11 +71,7 @@ def smoothed(adjacency: NormalizedAdjacency, coefficients: np.ndarray, columns: 
 
 
 def entries(
-    adjacency: NormalizedAdjacency,
-    coefficients: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    dtype: Any,
+    adjacency: NormalizedAdjacency, coefficients: np.ndarray, rows: np.ndarray, columns: np.ndarray, dtype: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """f(S)[rows, columns] and the diagonal of f(S) at `rows`, for each f in `stacked` coefficients."""
     blocks = np.empty((len(coefficients), len(rows), len(columns)), dtype)

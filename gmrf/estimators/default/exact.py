@@ -50,9 +50,7 @@ class ExactPosterior:
     def variance(self, known: np.ndarray) -> np.ndarray:
         """(nodes,) predictive variances of a label that has not been seen."""
         factor = self._factor_at(known).astype(self._between.dtype)
-        whitened = solve_triangular(
-            factor, self._between.compress(known, axis=1).T, lower=True, check_finite=False
-        )
+        whitened = solve_triangular(factor, self._between.compress(known, axis=1).T, lower=True, check_finite=False)
         return np.maximum(self._prior - np.einsum("ij,ij->j", whitened, whitened, dtype=float), self._noise)
 
     def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +60,5 @@ class ExactPosterior:
 
     def _factor_at(self, known: np.ndarray) -> np.ndarray:
         return (
-            self._factor
-            if known.all()
-            else cholesky(self._among[np.ix_(known, known)], lower=True, check_finite=False)
+            self._factor if known.all() else cholesky(self._among[np.ix_(known, known)], lower=True, check_finite=False)
         )

@@ -52,9 +52,7 @@ class View:
     def small(self) -> csr_array:
         """(components, nodes) members of each small component."""
         is_signed = (self.adjacency.weights.data < 0).any()  # then a component has no shared level
-        nodes = np.flatnonzero(
-            np.bincount(self.component)[self.component] <= (1 if is_signed else SMALL_COMPONENT)
-        )
+        nodes = np.flatnonzero(np.bincount(self.component)[self.component] <= (1 if is_signed else SMALL_COMPONENT))
         shape = self.component.max() + 1, len(self.component)
         return csr_array((np.ones(len(nodes), self.dtype), (self.component[nodes], nodes)), shape)
 

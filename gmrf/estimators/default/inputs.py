@@ -13,7 +13,7 @@ from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
 from gmrf.estimators.default.fields import Field, View, by_view
 from gmrf.estimators.features import dense
 from gmrf.graph import Graph
-from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
+from gmrf.graph.operators import NormalizedAdjacency, inverse_root, normalized_adjacency
 
 MAX_WIDTH = 256  # more features than this are smoothed through their principal components
 MAX_BLOCK_CELLS = 32_000_000
@@ -150,8 +150,7 @@ def _alike(weights: sparse.csr_array, features: np.ndarray, size: int) -> sparse
 
 
 def _reweighted(adjacency: NormalizedAdjacency, weights: sparse.csr_array) -> NormalizedAdjacency:
-    degrees = weights.sum(axis=1)
-    return replace(adjacency, weights=weights, scale=np.where(degrees > 0, degrees, np.inf) ** -0.5, parts=())
+    return replace(adjacency, weights=weights, scale=inverse_root(weights.sum(axis=1)), parts=())
 
 
 def _side_by_side(first: Graph, second: Graph) -> Graph:

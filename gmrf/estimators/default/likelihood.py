@@ -51,9 +51,7 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
     """The best process for (labels, outputs) values."""
     parts = [*start.terms, start.noise]
     mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
-    precision = np.linalg.inv(
-        block_diag(*(part.prior for part in parts), *[WARP_SPREAD**2 * np.eye(2)] * warps)
-    )
+    precision = np.linalg.inv(block_diag(*(part.prior for part in parts), *[WARP_SPREAD**2 * np.eye(2)] * warps))
     cuts = np.cumsum([len(part.theta) for part in parts])
 
     def evaluate(theta: np.ndarray) -> _Point:
@@ -97,9 +95,7 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
 
 def inverse_from(factor: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """K⁻¹ from the lower Cholesky factor of K."""
-    lower = lapack.get_lapack_funcs("potri", dtype=dtype)(factor.astype(dtype), lower=True, overwrite_c=True)[
-        0
-    ]
+    lower = lapack.get_lapack_funcs("potri", dtype=dtype)(factor.astype(dtype), lower=True, overwrite_c=True)[0]
     inverse = np.add(lower, lower.T, order="C")
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse
@@ -117,10 +113,7 @@ def _slope(point: _Point, inverse: np.ndarray, Y: np.ndarray, warps: bool) -> tu
     if warps:
         warp, nudge = point.process.warp, 1e-6
         for moved in (replace(warp, skew=warp.skew + nudge), replace(warp, tails=warp.tails + nudge)):
-            change, jacobian = (
-                (moved(Y) - warp(Y)) / nudge,
-                (moved.log_jacobian(Y) - warp.log_jacobian(Y)) / nudge,
-            )
+            change, jacobian = ((moved(Y) - warp(Y)) / nudge, (moved.log_jacobian(Y) - warp.log_jacobian(Y)) / nudge)
             gradient = np.r_[gradient, np.vdot(point.solution, change) - jacobian]
             directions = np.vstack([directions, -2 * change[None]])
     information = sum(part.T @ (inverse @ part) for part in directions.T.astype(dtype, order="C"))

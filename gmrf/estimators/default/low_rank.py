@@ -23,18 +23,14 @@ class LowRank:
         remainder: (labels,) the kernel's variance that they miss.
     """
 
-    def __init__(
-        self, process: Process, inputs: Inputs, labelled: np.ndarray, negligible: float, seed: int
-    ) -> None:
+    def __init__(self, process: Process, inputs: Inputs, labelled: np.ndarray, negligible: float, seed: int) -> None:
         self._inputs, self._labelled = inputs, labelled
         self._linear = [term for term in process.terms if isinstance(term, Linear)]
         self._kernel = next((term for term in process.terms if isinstance(term, Matern)), None)
         self._width = 1 + sum(term.counts.sum() for term in self._linear)
         count = len(labelled)
         rank = max(1, int(min(max(np.sqrt(MAX_WORK / count), USUAL_RANK), MAX_CELLS / count)))
-        self._centres = inputs.at(
-            np.random.default_rng(seed).permutation(labelled)[: min(2 * rank, MAX_CENTRES)]
-        )
+        self._centres = inputs.at(np.random.default_rng(seed).permutation(labelled)[: min(2 * rank, MAX_CENTRES)])
         self._basis = self._leading_directions(negligible)[:, :rank].copy()
 
         self.features = np.empty((count, self._width + self._basis.shape[1]))

@@ -45,9 +45,7 @@ class MatrixFreePosterior:
         self._noise = process.noise.variance(inputs.columns) + sum(rest for *_, rest in self._varying)
         self._diagonal = self._noise[labelled] + self._low_rank.remainder
         self._preconditioner = self._diagonal + sum(
-            term.variance(at_labels, np.ones((len(fields), 1)))
-            for term in terms
-            if isinstance(term, Varying | Ridge)
+            term.variance(at_labels, np.ones((len(fields), 1))) for term in terms if isinstance(term, Varying | Ridge)
         )
         self._gram = self._low_rank.gram(self._preconditioner, np.arange(len(Z)))
         self._solution = np.zeros_like(Z)  # the last one, from which the next solve starts
@@ -67,9 +65,7 @@ class MatrixFreePosterior:
             for place, weight in zip(term.fields, term.mixture, strict=True):
                 priors[place] = priors.get(place, 0) + weight * (carriers**2).sum(axis=1)
         determined = np.sum(self._gram.diagonal() / (1 + self._gram.diagonal()))  # of Φ's coefficients
-        variance = (
-            self._noise + self._low_rank.remainder.mean() + determined / (known / self._preconditioner).sum()
-        )
+        variance = self._noise + self._low_rank.remainder.mean() + determined / (known / self._preconditioner).sum()
         finer = variance.copy()
         for place in sorted(priors, key=lambda place: self._fields[place].time):
             field, prior = self._fields[place], priors[place]
@@ -84,9 +80,7 @@ class MatrixFreePosterior:
         means, variances, features = np.empty_like(self._Z), np.empty(len(self._Z)), self._low_rank.features
         for fold in folds.T:
             weights, wanted = self._solve(~fold), fold | ~folds.any(axis=1)
-            means[wanted] = (features @ (features.T @ weights) + self._spread(weights)[self._labelled])[
-                wanted
-            ]
+            means[wanted] = (features @ (features.T @ weights) + self._spread(weights)[self._labelled])[wanted]
             variances[wanted] = self.variance(~fold)[self._labelled[wanted]]
         return means, variances
 
@@ -104,9 +98,7 @@ class MatrixFreePosterior:
 
         def precondition(flat: np.ndarray) -> np.ndarray:
             scaled = inverse * flat.reshape(shape)
-            return (
-                scaled - inverse * (features @ cho_solve(factor, features.T @ scaled, check_finite=False))
-            ).ravel()
+            return (scaled - inverse * (features @ cho_solve(factor, features.T @ scaled, check_finite=False))).ravel()
 
         operator, preconditioner = (
             LinearOperator((self._Z.size,) * 2, f, dtype=float) for f in (multiply, precondition)
@@ -114,13 +106,7 @@ class MatrixFreePosterior:
         start = self._solution * mask if (mask | (self._solution == 0)).all() else np.zeros(shape)
         atol = TOLERANCE * np.sqrt(self._error * known.sum() * shape[1])
         solution, failed = cg(
-            operator,
-            (mask * self._Z).ravel(),
-            start.ravel(),
-            rtol=0,
-            atol=atol,
-            maxiter=MAX_STEPS,
-            M=preconditioner,
+            operator, (mask * self._Z).ravel(), start.ravel(), rtol=0, atol=atol, maxiter=MAX_STEPS, M=preconditioner
         )
         if failed:
             raise ConvergenceError(f"Conditioning on the labels did not converge in {MAX_STEPS:,} steps.")
@@ -138,9 +124,7 @@ class MatrixFreePosterior:
             columns = (carriers[:, :, None] * source[:, None]).reshape(len(source), -1)
             fields = tuple(self._fields[place] for place in term.fields)
             for view, places in by_view(fields).items():
-                spread = self._inputs.views[view].multiply(
-                    [fields[k] for k in places], term.mixture[places], columns
-                )
+                spread = self._inputs.views[view].multiply([fields[k] for k in places], term.mixture[places], columns)
                 total += np.einsum("nc,nco->no", carriers, spread.reshape(len(source), -1, source.shape[1]))
         return total
 
@@ -153,7 +137,5 @@ def _pruned(term: Varying, inputs: Inputs, error: float) -> tuple[Varying, np.nd
     shares, axes = np.linalg.eigh(carriers.T @ carriers / len(carriers))
     carriers = carriers @ axes[:, shares * term.mixture.sum() > NEGLIGIBLE * error][:, -MAX_CARRIERS:]
     kept = term.mixture * (carriers**2).mean(axis=0).sum() > NEGLIGIBLE * error
-    term = replace(
-        term, theta=term.theta[np.r_[np.ones(len(term.counts), bool), kept]], fields=term.fields[kept]
-    )
+    term = replace(term, theta=term.theta[np.r_[np.ones(len(term.counts), bool), kept]], fields=term.fields[kept])
     return term, carriers, (whole - (carriers**2).sum(axis=1) * term.mixture.sum()).clip(0)

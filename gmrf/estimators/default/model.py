@@ -94,9 +94,7 @@ class Problem:
             fields, blocks = tuple(compress(fields, is_seen)), blocks[is_seen]
         pilot, model = Pilot(places, self.inputs.at(nodes), blocks), Model(fields, {})
         for name, start in starting_processes(self.inputs, fields, self.Y.shape[1]).items():
-            model.fits[name] = maximise(
-                start, pilot.columns, blocks, self.Y[places], warps=name == "flexible"
-            )
+            model.fits[name] = maximise(start, pilot.columns, blocks, self.Y[places], warps=name == "flexible")
         return model, pilot
 
     def posterior(self, model: Model, name: str) -> ExactPosterior | MatrixFreePosterior:
@@ -111,11 +109,7 @@ class Problem:
         folds = make_folds(data, self.seed)[self.labelled]
         return folds if self.is_exact else folds[:, : -(-ENOUGH_HELD_OUT * folds.shape[1] // len(folds))]
 
-    def _exact_covariances(
-        self, fields: tuple[Field, ...]
-    ) -> tuple[tuple[Field, ...], np.ndarray, np.ndarray]:
+    def _exact_covariances(self, fields: tuple[Field, ...]) -> tuple[tuple[Field, ...], np.ndarray, np.ndarray]:
         if self._covariances is None:
-            self._covariances = self.inputs.covariances(
-                fields, np.arange(self.inputs.num_nodes), self.labelled
-            )
+            self._covariances = self.inputs.covariances(fields, np.arange(self.inputs.num_nodes), self.labelled)
         return self._covariances

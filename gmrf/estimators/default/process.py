@@ -76,19 +76,13 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
         widths = {name: count for name in means if (count := inputs.columns[name].shape[1])}
         counts = [np.ones(count, int) if is_separate else np.array([count]) for count in widths.values()]
         theta = [
-            np.full(len(part), means[name] - np.log(part.sum()))
-            for name, part in zip(widths, counts, strict=True)
+            np.full(len(part), means[name] - np.log(part.sum())) for name, part in zip(widths, counts, strict=True)
         ]
         prior = block_diag(*(apart**2 * np.eye(len(part)) + together**2 for part in counts))
         return tuple(widths), np.concatenate(counts), np.concatenate(theta), prior
 
     def followed(first: tuple[Any, ...], theta: Any, spread: float) -> tuple[Any, Any, Any, Any]:
-        return (
-            first[0],
-            first[1],
-            np.r_[first[2], theta],
-            block_diag(first[3], spread**2 * np.eye(np.size(theta))),
-        )
+        return (first[0], first[1], np.r_[first[2], theta], block_diag(first[3], spread**2 * np.eye(np.size(theta))))
 
     def varying(carriers: tuple[Any, ...], places: list[int], mean: float) -> Varying:
         means = [mean if fields[place].kind == "agree" else mean - 2 for place in places]
@@ -98,21 +92,15 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
         return Matern(*followed(weights(means, 0.8, 1.2), -1, 2))
 
     def noise(spreads: dict[str, float]) -> Noise:
-        each = np.concatenate(
-            [np.full(inputs.columns[name].shape[1], spread) for name, spread in spreads.items()]
-        )
-        return Noise(
-            tuple(spreads), np.ones(len(each), int), np.r_[-2.5, np.zeros(len(each) - 1)], np.diag(each**2)
-        )
+        each = np.concatenate([np.full(inputs.columns[name].shape[1], spread) for name, spread in spreads.items()])
+        return Noise(tuple(spreads), np.ones(len(each), int), np.r_[-2.5, np.zeros(len(each) - 1)], np.diag(each**2))
 
     def field_on(views: set[str]) -> Varying:
         carriers = ("one", "root degree"), np.ones(2, int), np.array([0.0, -2.0]), np.diag([0.5, 2]) ** 2
         return varying(carriers, [place for place, field in enumerate(fields) if field.view in views], -4)
 
     wide: list[Term] = (
-        [Ridge(("wide",), np.ones(1, int), np.array([-1.5]), np.array([[9.0]]))]
-        if "wide" in inputs.columns
-        else []
+        [Ridge(("wide",), np.ones(1, int), np.array([-1.5]), np.array([[9.0]]))] if "wide" in inputs.columns else []
     )
     shared = [*wide, Linear(*weights({"own": -2, "degree": -5, "neighbours": -4, "far": -4}, 0.7, 3))]
     shared.append(field_on(set(inputs.views)))
@@ -136,8 +124,6 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
         uneven = noise({"one": 3, "degree": 0.3} | slopes_of_noise)
         processes["flexible"] = Process((*shared, kernel({"tamed": -1} | context)), uneven)
     if outputs == 1 and width:
-        ridge = wide or [
-            Linear(("own",), np.array([width]), np.array([-1 - np.log(width)]), np.array([[9.0]]))
-        ]
+        ridge = wide or [Linear(("own",), np.array([width]), np.array([-1 - np.log(width)]), np.array([[9.0]]))]
         processes["ridge"] = Process(tuple(ridge), even)
     return processes

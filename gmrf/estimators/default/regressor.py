@@ -64,9 +64,7 @@ class GraphRegressor(GraphEstimator):
         forecast = self._forecast(data)
         variance = forecast.warped_variance * np.mean(self.errors_**2)
         std = self.scale_ * np.sqrt(self._warp.moments(forecast.warped_mean, variance)[1])
-        return data.indexed(self._in_units(data, forecast.mean)), data.indexed(
-            np.where(data.observed, 0, std)
-        )
+        return data.indexed(self._in_units(data, forecast.mean)), data.indexed(np.where(data.observed, 0, std))
 
     def predict_interval(self, graph: Any = None, X: Any = None, y: Any = None, *, level: float = 0.9) -> Any:
         """(lower, upper) ends that hold a share `level` of the hidden values. Other arguments: as `predict`.
@@ -77,9 +75,7 @@ class GraphRegressor(GraphEstimator):
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
         data = self._resolve(graph, X, y)
         if self.model_ is None:
-            return tuple(
-                data.indexed(self._predict(data) + sign * self._constant_spread(data)) for sign in (-1, 1)
-            )
+            return tuple(data.indexed(self._predict(data) + sign * self._constant_spread(data)) for sign in (-1, 1))
         forecast = self._forecast(data)
         reach = self._quantile(level) * np.sqrt(forecast.warped_variance)
         shift = forecast.mean - self._warp.moments(forecast.warped_mean, forecast.warped_variance)[0]
@@ -116,9 +112,7 @@ class GraphRegressor(GraphEstimator):
         self.forecast_ = self._blended(problem, finals, warped_variance)
 
         means["model"] = means[list(self.blend_)] @ pd.Series(self.blend_)
-        self.scores_ = {
-            name: r_squared(y[is_held, 0], means[name][is_held]) for name in ("model", "features", "graph")
-        }
+        self.scores_ = {name: r_squared(y[is_held, 0], means[name][is_held]) for name in ("model", "features", "graph")}
         residuals = data.y.copy()
         residuals[problem.labelled] = self.scale_ * (y[:, 0] - means["features"])
         self.correlation_ = fit_correlation(data.graph, residuals - np.nanmean(residuals), seed=self.seed)
@@ -147,9 +141,7 @@ class GraphRegressor(GraphEstimator):
         forecast = self._blended(problem, {"flexible": mean}, variance)
         return Forecast(*(values[-data.graph.num_nodes :] for values in astuple(forecast)))
 
-    def _blended(
-        self, problem: Problem, means: dict[str, np.ndarray], warped_variance: np.ndarray
-    ) -> Forecast:
+    def _blended(self, problem: Problem, means: dict[str, np.ndarray], warped_variance: np.ndarray) -> Forecast:
         """`means` has the flexible process's, and any others that are at hand."""
         assert self.model_ is not None
         missing = {
@@ -185,9 +177,7 @@ class GraphRegressor(GraphEstimator):
 
     def _describe(self) -> Summary:
         if self.model_ is None:
-            return Summary(
-                "", {}, notes=("The known labels are all equal, so that value is predicted everywhere.",)
-            )
+            return Summary("", {}, notes=("The known labels are all equal, so that value is predicted everywhere.",))
         facts = {
             "route": "exact" if self.is_exact_ else "matrix-free",
             "alpha": self.alpha_,
@@ -200,9 +190,5 @@ class GraphRegressor(GraphEstimator):
         }
         tables = {"shares of variance": self.shares_.to_frame("share"), "coefficients": self.coefficients_}
         is_omitted = self.data_.encoder.names and self.coefficients_.empty
-        omitted = (
-            ("There are too many features for these labels to give each a coefficient.",)
-            if is_omitted
-            else ()
-        )
+        omitted = ("There are too many features for these labels to give each a coefficient.",) if is_omitted else ()
         return Summary("", facts, tables, self.correlation_.notes + omitted)

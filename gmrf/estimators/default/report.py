@@ -15,12 +15,7 @@ from gmrf.estimators.features import dense
 from gmrf.estimators.least_squares import least_squares
 from gmrf.graph.operators import normalized_adjacency
 
-COEFFICIENT_COLUMNS = [
-    "coefficient",
-    "standard error",
-    "neighbours' coefficient",
-    "neighbours' standard error",
-]
+COEFFICIENT_COLUMNS = ["coefficient", "standard error", "neighbours' coefficient", "neighbours' standard error"]
 OWN_BLOCKS = ("own", "tamed", "wide")
 
 

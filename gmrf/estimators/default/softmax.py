@@ -35,9 +35,7 @@ class Softmax:
         def loss(deviations: np.ndarray) -> tuple[float, np.ndarray]:
             logs = log_softmax(unpacked(deviations).logits(scores), axis=1)
             errors = np.exp(logs) - truth
-            gradient = np.r_[
-                np.tensordot(scores, errors), (scores[-1].T @ errors).ravel(), errors.sum(axis=0)
-            ]
+            gradient = np.r_[np.tensordot(scores, errors), (scores[-1].T @ errors).ravel(), errors.sum(axis=0)]
             return deviations @ deviations / 2 - logs[truth].sum(), spread * gradient + deviations
 
         options = {"maxiter": 300, "ftol": 1e-12}

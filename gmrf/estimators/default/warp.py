@@ -28,10 +28,7 @@ class Warp:
     def moments(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of y where z is Gaussian, by Gauss–Hermite quadrature."""
         points, weights = hermegauss(9)
-        values, weights = (
-            self.inverse(mean[:, None] + np.sqrt(variance)[:, None] * points),
-            weights / weights.sum(),
-        )
+        values, weights = (self.inverse(mean[:, None] + np.sqrt(variance)[:, None] * points), weights / weights.sum())
         centre = values @ weights
         return centre, (values - centre[:, None]) ** 2 @ weights
 

@@ -36,9 +36,7 @@ def case():
     return graph, X, truth, y, GraphClassifier().fit(graph, X, y)
 
 
-@pytest.mark.parametrize(
-    ("kind", "method"), [*((kind, "exact") for kind in AFFINITIES), ("paired", "matrix-free")]
-)
+@pytest.mark.parametrize(("kind", "method"), [*((kind, "exact") for kind in AFFINITIES), ("paired", "matrix-free")])
 def test_it_uses_the_graph_whichever_classes_link(kind, method):
     graph, X, truth, y = communities(kind)
     fitted = GraphClassifier(method=method).fit(graph, X, y)

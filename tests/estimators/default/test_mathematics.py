@@ -43,9 +43,7 @@ def test_polynomials_are_matrix_exponentials(weights, kind, time):
 def test_field_covariances_are_positive_and_match_their_products(weights):
     nodes = np.arange(len(weights))
     inputs = inputs_of(gmrf.Graph.from_adjacency(weights), np.sin(nodes)[:, None])
-    for field, block, variance in zip(
-        *inputs.covariances(starting_fields(inputs), nodes, nodes), strict=True
-    ):
+    for field, block, variance in zip(*inputs.covariances(starting_fields(inputs), nodes, nodes), strict=True):
         product = inputs.views[field.view].multiply([field], np.ones(1), np.eye(len(nodes)))
         np.testing.assert_allclose(block, product, atol=1e-9)
         np.testing.assert_allclose(block.diagonal(), variance, atol=1e-9)
@@ -82,9 +80,7 @@ def test_derivatives_match_finite_differences(width, outputs):
 def test_a_warp_has_its_inverse_and_its_jacobian(skew, tails, value):
     warp, y = Warp(skew, tails), np.array([value])
     assert warp.inverse(warp(y)) == pytest.approx(y, abs=1e-9)
-    assert np.exp(warp.log_jacobian(y)) == pytest.approx(
-        (warp(y + 1e-6) - warp(y - 1e-6))[0] / 2e-6, rel=1e-5
-    )
+    assert np.exp(warp.log_jacobian(y)) == pytest.approx((warp(y + 1e-6) - warp(y - 1e-6))[0] / 2e-6, rel=1e-5)
 
 
 def test_moments_of_a_warp_match_simulation():
@@ -99,9 +95,7 @@ def test_moments_of_a_warp_match_simulation():
 def learned(draw):
     graph, X, _, y = draw(curve=1)
     inputs, labelled = inputs_of(graph, X), np.flatnonzero(~np.isnan(y))
-    exact, free = (
-        Problem(inputs, labelled, y[labelled, None], method, 0) for method in ("exact", "matrix-free")
-    )
+    exact, free = (Problem(inputs, labelled, y[labelled, None], method, 0) for method in ("exact", "matrix-free"))
     return exact, free, exact.learn()[0]
 
 
@@ -140,9 +134,7 @@ def test_a_pilot_keeps_neighbouring_labels_and_their_covariances(monkeypatch):
     inputs, labelled = inputs_of(gmrf.synthetic.grid(100), None), np.arange(0, 10_000, 3)
     places, region = pilot.choose_pilot(inputs.views["graph"], labelled, seed=0)
     nodes, fields = labelled[places[:64]], (replace(starting_fields(inputs)[0], level=1.0),)
-    local, whole = (
-        inputs.covariances(fields, nodes, labelled[places], mask)[1][0] for mask in (region, None)
-    )
+    local, whole = (inputs.covariances(fields, nodes, labelled[places], mask)[1][0] for mask in (region, None))
 
     assert (len(places), region.sum()) == (500, 3000)
     assert np.median(np.sort(whole / whole.max(axis=1, keepdims=True))[:, -2]) > 0.05

@@ -32,11 +32,7 @@ def test_it_nears_the_oracle_and_its_intervals_cover(draw, alpha, method):
     graph, X, truth, y = draw(alpha, side=36)
     fitted, base = GraphRegressor(method=method).fit(graph, X, y), X @ [1, -0.5, 0]
     oracle = base + dense.kriging(dense.residual_covariance(dense.grid(36), alpha), y - base)[0]
-    (mean, std), (lower, upper), hidden = (
-        fitted.predict(return_std=True),
-        fitted.predict_interval(),
-        np.isnan(y),
-    )
+    (mean, std), (lower, upper), hidden = (fitted.predict(return_std=True), fitted.predict_interval(), np.isnan(y))
 
     assert score(mean, truth, y) > score(oracle, truth, y) - 0.02
     assert 0.85 < np.mean(((lower < truth) & (truth < upper))[hidden]) < 0.95
@@ -48,9 +44,7 @@ def test_it_nears_the_oracle_and_its_intervals_cover(draw, alpha, method):
 
 def test_it_finds_a_curve_that_linear_terms_miss(draw):
     graph, X, truth, y = draw(curve=2)
-    fits = (
-        estimator.fit(graph, X, y).predict() for estimator in (GraphRegressor(), gmrf.ResidualPropagation())
-    )
+    fits = (estimator.fit(graph, X, y).predict() for estimator in (GraphRegressor(), gmrf.ResidualPropagation()))
     assert np.subtract(*(score(predicted, truth, y) for predicted in fits)) > 0.2
 
 
@@ -70,9 +64,7 @@ def test_the_summary_recovers_the_model(case):
     assert shares.sum() == pytest.approx(1)
     assert shares["features"] > shares["graph"] > shares["neighbours' features"]
     assert summary["held-out R²"] == pytest.approx(score(fitted.predict(), truth, y), abs=0.1)
-    assert (
-        summary["held-out R²"] > summary["held-out R², features alone"] > summary["held-out R², graph alone"]
-    )
+    assert summary["held-out R²"] > summary["held-out R², features alone"] > summary["held-out R², graph alone"]
     assert summary["alpha, 95% interval"][0] < summary["alpha"] <= summary["alpha, 95% interval"][1]
 
 
@@ -82,13 +74,8 @@ def test_edge_types_of_opposite_signs():
     S = {kind: dense.normalized(dense.grid(20), part) for kind, part in parts.items()}
     covariance = np.linalg.inv(np.eye(400) - 0.99 * S["along"] + 0.99 * S["across"])
     truth = np.linalg.cholesky(covariance) @ rng.normal(size=400)
-    y, pairs = (
-        np.where(rng.random(400) < 0.5, truth, np.nan),
-        [np.argwhere(np.triu(part)) for part in parts.values()],
-    )
-    fitted = GraphRegressor().fit(
-        Graph.from_edges(np.vstack(pairs), types=np.repeat(list(parts), 380)), None, y
-    )
+    y, pairs = (np.where(rng.random(400) < 0.5, truth, np.nan), [np.argwhere(np.triu(part)) for part in parts.values()])
+    fitted = GraphRegressor().fit(Graph.from_edges(np.vstack(pairs), types=np.repeat(list(parts), 380)), None, y)
     assert fitted.alpha_["along"] > 0.5 > -0.5 > fitted.alpha_["across"]
     assert score(fitted.predict(), truth, y) > score(dense.kriging(covariance, y)[0], truth, y) - 0.06
 
@@ -101,10 +88,7 @@ def test_thousands_of_sparse_features_match_ridge(case, method):
     truth = X @ (rng.normal(size=2000) / np.arange(1, 2001) ** 0.5)
     y, seen = truth + 0 * mask, ~np.isnan(mask)
     ridge = RidgeCV().fit(X[seen].toarray(), y[seen]).predict(X.toarray())
-    assert (
-        score(GraphRegressor(method=method).fit(graph, X, y).predict(), truth, y)
-        > score(ridge, truth, y) - 0.01
-    )
+    assert score(GraphRegressor(method=method).fit(graph, X, y).predict(), truth, y) > score(ridge, truth, y) - 0.01
 
 
 def test_new_labels_need_no_new_fit_or_compilation(case, compilations):
@@ -119,9 +103,7 @@ def test_new_labels_need_no_new_fit_or_compilation(case, compilations):
 
 def test_another_graph_with_and_without_labels(case, draw):
     graph, X, truth, y = draw(side=14, seed=1)
-    (blind, wide), (helped, narrow) = (
-        case[-1].predict(graph, X, labels, return_std=True) for labels in (None, y)
-    )
+    (blind, wide), (helped, narrow) = (case[-1].predict(graph, X, labels, return_std=True) for labels in (None, y))
     assert score(blind, truth, y) > score(X @ [1, -0.5, 0], truth, y) - 0.05
     assert score(helped, truth, y) > score(blind, truth, y) + 0.02
     assert (narrow < wide).all()
@@ -131,17 +113,13 @@ def test_another_graph_with_and_without_labels(case, draw):
 def test_labels_in_other_units(case, scale, shift):
     graph, X, _, y, fitted = case
     mean, std = GraphRegressor().fit(graph, X, scale * y + shift).predict(return_std=True)
-    np.testing.assert_allclose(
-        [(mean - shift) / scale, std / scale], fitted.predict(return_std=True), atol=1e-5
-    )
+    np.testing.assert_allclose([(mean - shift) / scale, std / scale], fitted.predict(return_std=True), atol=1e-5)
 
 
 def test_node_order_and_the_scale_of_weights_do_not_matter(case):
     _, X, _, y, fitted = case
     order = np.random.default_rng(0).permutation(256)
-    shuffled = GraphRegressor().fit(
-        Graph.from_adjacency(7 * dense.grid(16)[np.ix_(order, order)]), X[order], y[order]
-    )
+    shuffled = GraphRegressor().fit(Graph.from_adjacency(7 * dense.grid(16)[np.ix_(order, order)]), X[order], y[order])
     np.testing.assert_allclose(shuffled.predict(), fitted.predict()[order], atol=1e-6)
 
 
@@ -173,9 +151,7 @@ def test_awkward_graphs_and_features(weights, method, num_labels):
 def test_no_edges_give_linear_regression(case):
     _, X, _, mask, _ = case
     truth = X @ [1, 2, 3] + 4
-    predicted = (
-        GraphRegressor().fit(Graph.from_adjacency(np.zeros((256, 256))), X, truth + 0 * mask).predict()
-    )
+    predicted = GraphRegressor().fit(Graph.from_adjacency(np.zeros((256, 256))), X, truth + 0 * mask).predict()
     np.testing.assert_allclose(predicted, truth, atol=0.02)
 
 

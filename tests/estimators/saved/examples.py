@@ -25,9 +25,7 @@ ESTIMATORS = {
 
 def new_data(seed=1):
     rng = np.random.default_rng(seed)
-    X = pd.DataFrame(
-        {"size": rng.normal(size=36), "soil": rng.choice(["clay", "sand", None], 36)}, GRAPH.nodes
-    )
+    X = pd.DataFrame({"size": rng.normal(size=36), "soil": rng.choice(["clay", "sand", None], 36)}, GRAPH.nodes)
     return GRAPH, X
 
 
