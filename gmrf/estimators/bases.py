@@ -84,12 +84,15 @@ class Logistic(GraphEstimator):
         return softmax(data.features @ self.weights_ + self.biases_, axis=1)
 
 
-def logistic_weights(X: Any, one_hot: np.ndarray, **settings: Any) -> tuple[np.ndarray, np.ndarray]:
+def logistic_weights(
+    X: Any, one_hot: np.ndarray, penalty: float = 1.0, **settings: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """(features, classes) weights and (classes,) biases. A class without examples gets no probability."""
     is_seen = one_hot.any(axis=0)
     weights, biases = np.zeros((X.shape[1], one_hot.shape[1])), np.where(is_seen, 0, -np.inf)
     if X.shape[1] and np.count_nonzero(is_seen) > 1:
-        model = LogisticRegression(**settings).fit(X, one_hot.argmax(axis=1))
+        # Weighting the rows sets the penalty in a way that every version of scikit-learn spells alike.
+        model = LogisticRegression(**settings).fit(X, one_hot.argmax(axis=1), np.full(len(one_hot), 1 / penalty))
         fitted = np.flatnonzero(is_seen)[-len(model.coef_) :]  # of two classes, only the second has weights
         weights[:, fitted], biases[fitted] = model.coef_.T, model.intercept_
     return weights, biases

@@ -10,7 +10,7 @@ from gmrf.tasks.local_scores import LOCAL_SCORES, local_scores
 FRACTIONS = ("resource_allocation", "normalised_three_paths", "low_return", "high_return")
 STRETCH = np.where(np.isin(LOCAL_SCORES, FRACTIONS), 10, 1)
 TELLING_ZEROS = np.isin(LOCAL_SCORES, ("common_neighbours", "three_paths", "low_degree", "high_degree"))
-INVERSE_PENALTY = 0.1
+EXAMPLE_WEIGHT = 0.1  # beside a unit L2 penalty
 
 
 def fit_combination(graph: Graph, pairs: np.ndarray, is_edge: np.ndarray) -> list[np.ndarray]:
@@ -19,9 +19,11 @@ def fit_combination(graph: Graph, pairs: np.ndarray, is_edge: np.ndarray) -> lis
     means, scales = inputs.mean(axis=0), np.where(np.ptp(inputs, axis=0) > 1e-9, inputs.std(axis=0), np.inf)
     terms = _with_constant((inputs - means) / scales)
     first, second = np.triu_indices(terms.shape[1])
-    model = LogisticRegression(C=INVERSE_PENALTY, solver="newton-cholesky", tol=1e-3, fit_intercept=False)
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-3, fit_intercept=False)
     form = np.zeros((terms.shape[1],) * 2)
-    form[first, second] = model.fit(terms[:, first] * terms[:, second], is_edge).coef_[0]
+    form[first, second] = model.fit(
+        terms[:, first] * terms[:, second], is_edge, np.full(len(pairs), EXAMPLE_WEIGHT)
+    ).coef_[0]
     return [means, scales, form, np.array([inputs.min(axis=0), inputs.max(axis=0)])]
 
 

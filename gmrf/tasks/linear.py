@@ -41,4 +41,4 @@ def _ridge(X: Any, values: np.ndarray, penalty: float) -> tuple[np.ndarray, np.n
 
 
 def _logistic(X: Any, one_hot: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    return logistic_weights(X, one_hot, C=1 / penalty, solver="newton-cg")
+    return logistic_weights(X, one_hot, penalty, solver="newton-cg")
