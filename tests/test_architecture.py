@@ -8,7 +8,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gmrf"
 LAYERS = [
-    *("linalg", "graph", "models", "sampling", "inference", "learning", "synthetic", "estimators"),
+    *("checks", "linalg", "graph", "models", "sampling", "inference", "learning", "synthetic", "estimators"),
     *("networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
 ]
 

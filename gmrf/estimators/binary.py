@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from gmrf.checks import checked_choice
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base
 from gmrf.estimators.data import NodeData
@@ -34,8 +35,7 @@ class BinaryClassifier(GraphEstimator):
         self.base, self.metric, self.seed = base, metric, seed
 
     def _fit(self, data: NodeData) -> None:
-        if self.metric not in METRICS:
-            raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {self.metric!r}.")
+        checked_choice("metric", self.metric, METRICS)
         counts = np.nansum(data.one_hot(), axis=0).astype(int)
         if len(counts) != 2 or counts.min() < 2:
             raise ValueError(f"BinaryClassifier needs two classes with two labels each, and has {counts.tolist()}.")

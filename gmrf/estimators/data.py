@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from gmrf.checks import checked_choice
 from gmrf.estimators.features import FeatureEncoder, dense, feature_table
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
@@ -43,8 +44,7 @@ class NodeData:
     def prepare(cls, graph: Graph, X: Any, y: Any, task: str) -> "NodeData":
         """For training: learns the encoding of the features and the classes."""
         normalized_adjacency(graph)
-        if task not in TASKS:
-            raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
+        checked_choice("task", task, TASKS)
         if y is None:
             raise ValueError("y is missing: call fit(graph, X, y), with X=None if there are no features.")
         is_classification = holds_classes(y) if task == "auto" else task == "classification"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
+from gmrf.checks import checked_choice
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
@@ -111,8 +112,7 @@ class ResidualPropagation(_Propagation):
         self.residuals, self.grid, self.seed = residuals, grid, seed
 
     def _fit(self, data: NodeData) -> None:
-        if self.residuals not in RESIDUALS:
-            raise ValueError(f"residuals must be one of {', '.join(RESIDUALS)}, not {self.residuals!r}.")
+        checked_choice("residuals", self.residuals, RESIDUALS)
         self.base_ = as_base(LinearGraphConvolution() if self.base is None else self.base)
         self.held_out_: np.ndarray | None = None
         if self.joint:

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gmrf.checks import METHODS, checked_choice
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.inference.hidden import HiddenCells
 from gmrf.inference.variances import estimated_std, exact_std, most_draws
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.models import Model, checked_model
-from gmrf.sampling.draws import SAMPLERS, checked_count, checked_method
-
-METHODS = ("auto", "exact", "stochastic")
+from gmrf.sampling.draws import SAMPLERS, checked_count
 
 
 class Posterior:
@@ -61,7 +60,7 @@ class Posterior:
             return_error: also return each estimate's standard error, which is 0 if it is exact.
             rtol: the largest standard error of a stochastic estimate, as a share of that estimate.
         """
-        checked_method(method, METHODS)
+        checked_choice("method", method, METHODS)
         if not 0.001 <= rtol < 1:
             raise ValueError(f"rtol must lie between 0.001 and 1, not {rtol}.")
         std, error = np.zeros((2, *self.values.shape))
@@ -76,7 +75,7 @@ class Posterior:
     @boundary
     def sample(self, seed: int = 0, num_samples: int | None = None, method: str = "auto") -> np.ndarray:
         """Joint draws, as arrays in the shape of `mean`. The arguments are those of `gmrf.sampling.sample`."""
-        checked_method(method, SAMPLERS)
+        checked_choice("method", method, SAMPLERS)
         count = checked_count(num_samples)
         draws = np.tile(self._filled(), (count, 1, 1))
         if self.hidden:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gmrf.checks import METHODS, checked_choice
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
-from gmrf.inference.conditioning import METHODS, Posterior
+from gmrf.inference.conditioning import Posterior
 from gmrf.learning.density import log_likelihood
 from gmrf.learning.expected import expected_r2
 from gmrf.learning.incomplete import ascend
@@ -18,7 +19,6 @@ from gmrf.learning.newton import Maximiser, Parameters
 from gmrf.learning.statistics import Statistics, Summariser, average
 from gmrf.linalg.boundary import boundary
 from gmrf.models import AttributeModel
-from gmrf.sampling.draws import checked_method
 
 MAX_ATTRIBUTES = 200
 DEGENERATE = 1e-9  # a share of a column's variance
@@ -44,7 +44,7 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
         A: (nodes, q) or (draws, nodes, q), NaN where a cell is missing. A DataFrame gives the columns' names.
         method: "exact", "stochastic" or "auto", for the spectrum of N and the covariance of missing cells.
     """
-    checked_method(method, METHODS)
+    checked_choice("method", method, METHODS)
     draws = np.stack([node_columns(graph, a, "A", allow_missing=True) for a in (A if np.ndim(A) == 3 else [A])])
     columns = tuple(A.columns) if isinstance(A, pd.DataFrame) else None
     names = columns or range(draws.shape[2])

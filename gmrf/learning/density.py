@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gmrf.inference.conditioning import METHODS, Posterior
+from gmrf.checks import METHODS, checked_choice
+from gmrf.inference.conditioning import Posterior
 from gmrf.inference.hidden import HiddenCells
 from gmrf.learning.profile import standard_error
 from gmrf.linalg.boundary import boundary
@@ -17,7 +18,6 @@ from gmrf.linalg.solver import FLOAT32_CONDITION_LIMIT
 from gmrf.linalg.spectrum import Spectrum, random_signs
 from gmrf.models import Model, Precision, ResidualModel
 from gmrf.sampling.cholesky import cholesky_seconds, field_factors
-from gmrf.sampling.draws import checked_method
 
 EXACT_SECONDS = 5.0
 MIN_PROBES, MAX_PROBES = 16, 1024
@@ -36,7 +36,7 @@ def log_likelihood(
         method: "exact", by sparse factors; "stochastic", by Lanczos quadrature; or "auto", exact where cheap.
         return_error: also return the Monte Carlo standard error, which is 0 if the value is exact.
     """
-    checked_method(method, METHODS)
+    checked_choice("method", method, METHODS)
     is_residual_stack = isinstance(model, ResidualModel) and np.shape(values)[1:] == (model.graph.num_nodes,)
     total, error, log_dets = 0.0, 0.0, {}
     for draw in values if np.ndim(values) == 3 or is_residual_stack else [values]:

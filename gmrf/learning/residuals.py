@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmrf.checks import METHODS, checked_choice
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.graph.values import node_columns
 from gmrf.learning.exact import SURELY_DENSE, exact_seconds
-
-METHODS = ("auto", "exact", "stochastic")
 
 
 class Group(NamedTuple):
@@ -42,8 +41,7 @@ def grouped(graph: Graph, residuals: Any) -> tuple[list[Group], np.ndarray]:
 
 def chosen_method(adjacency: NormalizedAdjacency, method: str, num_alphas: int, seconds: float) -> str:
     """`method`, where "auto" is exact if evaluating `num_alphas` values is forecast to take under `seconds`."""
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    checked_choice("method", method, METHODS)
     if method != "auto":
         return method
     if adjacency.is_split:

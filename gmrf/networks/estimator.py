@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import diags_array, issparse
 from scipy.special import softmax
 
+from gmrf.checks import check_counts
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.propagation import LabelPropagation
@@ -23,7 +24,7 @@ from gmrf.networks.layers import Layer
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network, device_rows
 from gmrf.networks.objectives import CorrelatedLoss, NodeLoss
-from gmrf.networks.training import Schedule, Trained, check_counts, polished_weights, train, with_weights
+from gmrf.networks.training import Schedule, Trained, polished_weights, train, with_weights
 
 DEPTHS = (1, 2, 3)
 CHECK_EVERY = 5

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from gmrf.checks import checked_choice
 from gmrf.linalg.sparse import SparseMatrix
 from gmrf.networks.neighbourhood import Neighbourhood
 
@@ -50,8 +51,7 @@ class MessagePassing(Layer):
     aggregation: str = eqx.field(static=True)
 
     def __check_init__(self) -> None:
-        if self.aggregation not in AGGREGATIONS:
-            raise ValueError(f"aggregation must be one of {', '.join(AGGREGATIONS)}, not {self.aggregation!r}.")
+        checked_choice("aggregation", self.aggregation, AGGREGATIONS)
 
     def aggregate(self, graph: Neighbourhood, rows: jax.Array) -> jax.Array:
         return getattr(graph, self.aggregation)(rows)

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gmrf.checks import check_counts
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.structure import spectral_embedding
@@ -18,7 +19,6 @@ from gmrf.networks.estimator import NetworkEstimator
 from gmrf.networks.layers import Dense, Layer, glorot
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network
-from gmrf.networks.training import check_counts
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -78,9 +78,3 @@ def polished_weights(trained: Trained, on_all_labels: Objective, schedule: Sched
 def with_weights(module: Any, weights: list[np.ndarray]) -> Any:
     """A module of the same architecture, with other weights."""
     return jax.tree.unflatten(jax.tree.structure(module), jax.device_put(list(weights)))
-
-
-def check_counts(**settings: Any) -> None:
-    for name, value in settings.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise ValueError(f"{name} must be a positive whole number, not {value!r}.")

@@ -4,6 +4,7 @@ from numbers import Integral
 
 import numpy as np
 
+from gmrf.checks import checked_choice
 from gmrf.graph import Graph
 from gmrf.linalg.boundary import boundary
 from gmrf.models import Model, ResidualModel, checked_model
@@ -38,7 +39,7 @@ def sample(
 
 
 def chosen_sampler(graph: Graph, alphas: np.ndarray, count: int, method: str = "auto") -> str:
-    if checked_method(method, SAMPLERS) != "auto":
+    if checked_choice("method", method, SAMPLERS) != "auto":
         return method
     seconds = lanczos_seconds(graph, alphas, count)
     return "cholesky" if cholesky_seconds(graph, alphas.shape[1], count, seconds) < seconds else "lanczos"
@@ -48,9 +49,3 @@ def checked_count(num_samples: int | None) -> int:
     if num_samples is not None and not (isinstance(num_samples, Integral) and num_samples > 0):
         raise ValueError(f"num_samples must be None or a positive whole number, not {num_samples!r}.")
     return 1 if num_samples is None else int(num_samples)
-
-
-def checked_method(method: str, choices: tuple[str, ...]) -> str:
-    if method not in choices:
-        raise ValueError(f"method must be one of {', '.join(choices)}, not {method!r}.")
-    return method

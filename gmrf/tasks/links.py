@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
+from gmrf.checks import check_counts, checked_choice
 from gmrf.graph import Graph, build
 from gmrf.graph.coupling import checked_alphas
 from gmrf.graph.ids import as_ids, locate
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.networks.training import check_counts
 from gmrf.tasks import global_scores
 from gmrf.tasks.combined_scores import combined_scores, fit_combination
 from gmrf.tasks.edge_splits import draw_non_edges
@@ -46,8 +46,7 @@ class LinkPredictor(BaseEstimator):
     def fit(self, graph: Graph) -> Self:
         """A method that learns sees each of its example edges as if it were missing from the graph."""
         normalized_adjacency(graph)
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}.")
+        checked_choice("method", self.method, METHODS)
         check_counts(max_edges=self.max_edges, hops=self.hops, max_nodes=self.max_nodes)
         checked_alphas(graph, self.alpha)
         if self.method in ("auto", "seal"):

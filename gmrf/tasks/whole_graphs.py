@@ -12,12 +12,13 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gmrf.checks import check_counts, checked_choice
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
 from gmrf.estimators.tuning import make_folds
 from gmrf.graph import Graph
 from gmrf.networks.labels import centre_and_scale, scaled_targets
-from gmrf.networks.training import Schedule, check_counts, with_weights
+from gmrf.networks.training import Schedule, with_weights
 from gmrf.tasks.batches import GraphSet, fit_weights, graph_labels, outputs
 from gmrf.tasks.linear import linear_weights
 from gmrf.tasks.readouts import SumReadout
@@ -37,8 +38,7 @@ class _WholeGraphEstimator(BaseEstimator):
     seed: int = 0
 
     def _fit(self, graphs: Sequence[Graph], features: Any, y: Any, task: str) -> Self:
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}.")
+        checked_choice("method", self.method, METHODS)
         check_counts(depth=self.depth, width=self.width)
         union, starts, table = _union(graphs, features)
         if np.shape(y) != (len(graphs),):

@@ -8,6 +8,7 @@ from itertools import compress
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gmrf.checks import checked_choice
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.exact import ExactPosterior, is_affordable
 from gmrf.estimators.default.fields import Field
@@ -52,8 +53,7 @@ class Problem:
     """A graph with (labels, outputs) values Y at its `labelled` nodes, and the route for conditioning on them."""
 
     def __init__(self, inputs: Inputs, labelled: np.ndarray, Y: np.ndarray, method: str, seed: int) -> None:
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+        checked_choice("method", method, METHODS)
         if method == "exact" and inputs.num_nodes * len(labelled) > MAX_EXACT_CELLS:
             raise ValueError(
                 f"{inputs.num_nodes:,} nodes by {len(labelled):,} labels is past the exact route's limit of "
