@@ -54,7 +54,7 @@ def agreement(graph: Graph, values: jax.Array, num_types: int = 1) -> jax.Array:
 
 def _neighbours(graph: Graph, num_types: int, columns: jax.Array) -> jax.Array:
     adjacency = normalized_adjacency(graph)
-    matrices = adjacency.matrices_by_type if num_types > 1 else (adjacency.matrix,)
+    matrices = adjacency.matrices(num_types)
     return jnp.stack([adjacency.leave(matrix @ adjacency.enter(columns)) for matrix in matrices])
 
 

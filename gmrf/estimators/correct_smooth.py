@@ -14,9 +14,11 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
 from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import fold_predictions, make_folds, smoothed_rows
+from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.structure import spectral_embedding, triangle_counts
-from gmrf.inference import smooth_features
 from gmrf.inference.correct_smooth import corrected
+from gmrf.inference.propagation import smooth_rows
+from gmrf.linalg.solver import Solver
 
 # Gentler settings come first, and win ties.
 GRIDS: dict[str, tuple[Any, ...]] = {
@@ -89,12 +91,10 @@ class CorrectAndSmooth(GraphEstimator):
         inputs = (
             seen.with_labels(data.y) if data.has_inputs_of(self.data_) else self._with_structure(data, seen.encoder)
         )
-        one_hot = data.one_hot()
-        scores = corrected(
-            data.graph, self.base_.predict_data(inputs), one_hot, self.correction_alpha_, self.scale_, RTOL
-        )
-        scores = smooth_features(data.graph, scores, self.smoothing_alpha_, rtol=RTOL).clip(1e-12)
-        return np.where(data.observed[:, None], one_hot, scores / scores.sum(axis=1, keepdims=True))
+        rows = corrected(data.graph, self.base_.predict_data(inputs), data.y, self.correction_alpha_, self.scale_, RTOL)
+        rows = smooth_rows(data.graph, rows, self.smoothing_alpha_, Solver("Smoothing", RTOL))
+        scores = normalized_adjacency(data.graph).leave(rows).clip(1e-12)
+        return np.where(data.observed[:, None], data.one_hot(), scores / scores.sum(axis=1, keepdims=True))
 
     def _with_structure(self, data: NodeData, encoder: FeatureEncoder | None = None) -> NodeData:
         extra = []
@@ -116,9 +116,9 @@ class CorrectAndSmooth(GraphEstimator):
 
 def _hits(data: NodeData, base: np.ndarray, fold: np.ndarray, grids: dict[str, Any]) -> np.ndarray:
     """(settings, stages, nodes in the fold): whether each stage gets each held-out class right."""
-    one_hot, hits = data.hiding(fold).one_hot(), []
+    adjacency, classes, hits = normalized_adjacency(data.graph), data.hiding(fold).y, []
     for alpha, scale in product(grids["correction_alpha"], grids["scale"]):
-        scores = corrected(data.graph, base, one_hot, alpha, scale, TUNING_RTOL)
+        scores = adjacency.leave(corrected(data.graph, base, classes, alpha, scale, TUNING_RTOL))
         for smoothed in smoothed_rows(data.graph, scores, grids["smoothing_alpha"], fold):
             hits.append(np.argmax([base[fold], scores[fold], smoothed], axis=2) == data.y[fold])
     return np.array(hits)

@@ -32,10 +32,10 @@ def checked_alphas(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, 
     return tuple(value if is_traced(value) else float(value) for value in alphas)
 
 
-def unit_precision(graph: Graph, alpha: Any) -> Shifted:
-    """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`."""
+def unit_precision(graph: Graph, alpha: Any, columns: int = 1) -> Shifted:
+    """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`, for so many `columns` at once."""
     adjacency, alphas = normalized_adjacency(graph), checked_alphas(graph, alpha)
-    return Shifted(adjacency.matrices_by_type if len(alphas) > 1 else (adjacency.matrix,), alphas)
+    return Shifted(adjacency.for_width(columns).matrices(len(alphas)), alphas)
 
 
 def condition_bound(precision: Shifted) -> float:

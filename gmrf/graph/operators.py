@@ -14,9 +14,14 @@ from scipy.sparse import csr_array, diags_array
 from gmrf.graph.graph import Graph
 from gmrf.linalg.boundary import is_traced
 from gmrf.linalg.padding import SMALL, aligned_zeros, bucket
+from gmrf.linalg.product import uses_cpu_kernels
 from gmrf.linalg.sparse import SparseMatrix, empty_csr, from_csr_arrays, sparse_matrix
+from gmrf.linalg.strips import scaled_strips
 
 FITS_IN_CACHE = 4 * SMALL
+FAR_PAST_CACHE = 16 * FITS_IN_CACHE
+MAX_STRIP_COLUMNS = 16
+SORTED_RUN = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +35,7 @@ class NormalizedAdjacency:
         parts: Wₜ for each edge type.
         edges_before, most_edges: if `weights` is one block of W's rows, how many edges start in earlier blocks,
             and how many in the fullest block.
+        is_scattered: whether the graph is large, and no order was found that keeps most neighbours close.
     """
 
     weights: csr_array
@@ -38,6 +44,7 @@ class NormalizedAdjacency:
     parts: tuple[csr_array, ...] = ()
     edges_before: int = 0
     most_edges: int = 0
+    is_scattered: bool = False
     is_split: ClassVar[bool] = False
 
     @property
@@ -62,17 +69,32 @@ class NormalizedAdjacency:
         shape = self.size, self.size
         if self.num_nodes <= FITS_IN_CACHE:
             return sparse_matrix(self.to_scipy(), shape, symmetric=True)
+        order = self.slots if self.order is None else self.order
+        if self.is_scattered and uses_cpu_kernels():
+            return scaled_strips(self.weights, self.scale, order, self.slots, self.size)
         from gmrf.linalg.rearrange import scale_and_permute
 
         source = self.weights.indptr, self.weights.indices, self.weights.data
         target = empty_csr(self.size, self.weights.nnz)
-        scale_and_permute(source, self.scale, self.slots if self.order is None else self.order, self.slots, target)
+        scale_and_permute(source, self.scale, order, self.slots, target)
         return from_csr_arrays(target, shape)
 
     @cached_property
     def matrices_by_type(self) -> tuple[SparseMatrix, ...]:
         """Sₜ = D^-½ Wₜ D^-½ on the device, in the order of `graph.edge_types`."""
         return tuple(replace(self, weights=part, parts=()).matrix for part in self.parts)
+
+    def matrices(self, count: int) -> tuple[SparseMatrix, ...]:
+        """S alone if `count` is 1, and otherwise each Sₜ."""
+        return self.matrices_by_type if count > 1 else (self.matrix,)
+
+    def for_width(self, columns: int) -> "NormalizedAdjacency":
+        """The same rows, with S in the form that suits so many columns: a strip of wide rows outgrows the cache."""
+        return self._by_rows if self.is_scattered and columns > MAX_STRIP_COLUMNS else self
+
+    @cached_property
+    def _by_rows(self) -> "NormalizedAdjacency":
+        return replace(self, is_scattered=False)
 
     def assemble(self, build: Callable[["NormalizedAdjacency"], Any]) -> Any:
         """`build(self)`, for a pytree that is a sum over the rows of W. A split graph builds it in pieces."""
@@ -105,7 +127,8 @@ class NormalizedAdjacency:
         """The inverse of `enter`. Values that are not traced come back as a new NumPy array."""
         if is_traced(rows):
             return rows[: self.num_nodes] if self.order is None else rows[self.slots]
-        return np.asarray(rows).take(self.slots, axis=0)
+        rows = np.asarray(rows)
+        return rows[: self.num_nodes].copy() if self.order is None else rows.take(self.slots, axis=0)
 
 
 _prepared: WeakKeyDictionary[Graph, NormalizedAdjacency] = WeakKeyDictionary()
@@ -120,7 +143,9 @@ def normalized_adjacency(graph: Graph) -> NormalizedAdjacency:
         )
     if graph not in _prepared:
         W, parts = graph.adjacency, tuple(graph.adjacency_by_type.values())
-        remember(graph, NormalizedAdjacency(W, inverse_root(graph.degrees), _local_order(W), parts))
+        order, distant_share = _local_order(W)
+        is_scattered = distant_share > 0.5 and graph.num_nodes > FAR_PAST_CACHE
+        remember(graph, NormalizedAdjacency(W, inverse_root(graph.degrees), order, parts, is_scattered=is_scattered))
     return _prepared[graph]
 
 
@@ -132,21 +157,27 @@ def inverse_root(degrees: np.ndarray) -> np.ndarray:
     return np.where(degrees > 0, degrees, np.inf) ** -0.5
 
 
-def _local_order(weights: csr_array) -> np.ndarray | None:
-    """An order that keeps neighbours close in memory; None where the given one is about as good."""
+def _local_order(weights: csr_array) -> tuple[np.ndarray | None, float]:
+    """An order that keeps neighbours close in memory, and the share of edges that it leaves long.
+
+    The order is None where the given one is about as good.
+    """
     if weights.shape[0] <= FITS_IN_CACHE or weights.nnz == 0 or jax.default_backend() != "cpu":
-        return None
+        return None, 0.0
     entries = np.linspace(0, weights.nnz - 1, 2000).astype(weights.indptr.dtype)
     rows, columns = np.searchsorted(weights.indptr, entries, side="right") - 1, weights.indices[entries]
 
     def distant_share(rows: np.ndarray, columns: np.ndarray) -> float:
         return float(np.mean(np.abs(rows - columns) > FITS_IN_CACHE / 2))
 
-    if distant_share(rows, columns) < 0.2:
-        return None
+    if (given := distant_share(rows, columns)) < 0.2:
+        return None, given
     from gmrf.linalg.rearrange import breadth_first
 
     order, _ = breadth_first(weights.indptr, weights.indices)
+    # Where consecutive rows are equally long, the processor can predict the end of each.
+    order = order[np.argsort(np.arange(len(order)) // SORTED_RUN << 31 | np.diff(weights.indptr)[order], kind="stable")]
     slots = np.empty_like(order)
     slots[order] = np.arange(len(order))
-    return order if distant_share(slots[rows], slots[columns]) < distant_share(rows, columns) - 0.2 else None
+    found = distant_share(slots[rows], slots[columns])
+    return (order, found) if found < given - 0.2 else (None, given)

@@ -1,6 +1,6 @@
 """Correct & Smooth (Huang, He, Singh, Lim and Benson, 2021)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,9 @@ from gmrf.graph.coupling import checked_alphas
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
-from gmrf.inference.propagation import label_propagation, smooth_features
-from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.inference.propagation import fill_rows, smooth_rows
+from gmrf.linalg.boundary import boundary
+from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
 
 MAX_AUTOSCALE = 1000  # a node that the errors hardly reach is not scaled up
@@ -44,63 +45,83 @@ def correct_and_smooth(
         num_steps: instead of solving to `rtol`, take this many clamped steps, as PyTorch Geometric does.
     """
     base = node_columns(graph, probabilities, "probabilities")
-    one_hot = _one_hot(graph, labels, getattr(probabilities, "columns", None), base.shape[1])
+    classes = _positions(graph, labels, getattr(probabilities, "columns", None), base.shape[1])
     alphas = checked_alphas(graph, correction_alpha, "correction_alpha") + checked_alphas(
         graph, smoothing_alpha, "smoothing_alpha"
     )
     if isinstance(scale, str) and scale != "auto":
         raise ValueError(f'scale must be "auto" or a number, not {scale!r}.')
+    adjacency = normalized_adjacency(graph).for_width(base.shape[1])
     if num_steps is None:
-        scores = smooth_features(
-            graph, corrected(graph, base, one_hot, correction_alpha, scale, rtol), smoothing_alpha, rtol=rtol
-        )
+        rows = corrected(graph, base, classes, correction_alpha, scale, rtol)
+        scores = smooth_rows(graph, rows, smoothing_alpha, Solver("Smoothing", rtol))
     else:
-        adjacency, fixed_scale = normalized_adjacency(graph), None if isinstance(scale, str) else scale
-        arrays = adjacency.enter(base), adjacency.enter(np.nan_to_num(one_hot))
-        scores = adjacency.leave(_clamped_steps(adjacency.matrix, *arrays, alphas, fixed_scale, num_steps))
-    return shaped_like(graph, probabilities, scores)
+        given, fixed_scale = _on_rows(graph, base, classes), None if isinstance(scale, str) else scale
+        scores = _clamped_steps(adjacency.matrix, given, alphas, fixed_scale, num_steps)
+    return shaped_like(graph, probabilities, adjacency.leave(scores))
 
 
-def corrected(graph: Graph, base: Any, one_hot: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> Any:
-    """The first stage, with labelled rows reset. `one_hot` has rows of NaN where the class is unknown."""
-    xp, labelled = jnp if is_traced(base, alpha, scale) else np, ~np.isnan(one_hot[:, :1])
-    errors = one_hot - base
+def corrected(graph: Graph, base: Any, classes: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> jax.Array:
+    """The first stage, as rows on the device. `classes` holds column positions, and NaN where unknown."""
+    given, solver = _on_rows(graph, base, classes), Solver("Correcting", rtol)
     if isinstance(scale, str):
-        errors = xp.where(labelled, errors, 0)
-        spread = smooth_features(graph, errors, alpha, rtol=rtol)
-        scale = autoscale(spread, errors, labelled)
-    else:
-        spread = label_propagation(graph, errors, alpha, rtol=rtol)
-    return xp.where(labelled, one_hot, base + scale * spread)
+        return _add(given, smooth_rows(graph, _errors(given, 0), alpha, solver), None)
+    hidden = normalized_adjacency(graph).enter(np.isnan(classes)[:, None])
+    return _add(given, fill_rows(graph, _errors(given, np.nan), hidden, alpha, solver), scale)
 
 
-def autoscale(spread: Any, errors: Any, labelled: Any) -> Any:
-    """(nodes, 1) factors that give each row of `spread` the mean absolute size of the labelled `errors`."""
-    xp = jnp if is_traced(spread) else np
-    wanted, size = abs(errors).sum() / xp.maximum(labelled.sum(), 1), abs(spread).sum(axis=-1, keepdims=True)
-    is_reached = size * MAX_AUTOSCALE > wanted
-    return xp.where(is_reached, wanted / xp.where(is_reached, size, 1), 1)
+class _Given(NamedTuple):
+    base: jax.Array
+    classes: jax.Array  # (size, 1), counted from 1, with 0 where unknown
+
+    @property
+    def labelled(self) -> jax.Array:
+        return self.classes > 0
+
+    @property
+    def one_hot(self) -> jax.Array:
+        return self.classes == 1 + jnp.arange(self.base.shape[1])
+
+
+def _on_rows(graph: Graph, base: Any, classes: np.ndarray) -> _Given:
+    enter = normalized_adjacency(graph).enter
+    return jax.device_put(_Given(enter(base), enter(np.nan_to_num(classes[:, None] + 1).astype(np.int32))))
 
 
 @jax.jit
-def _clamped_steps(
-    S: SparseMatrix, base: jax.Array, one_hot: jax.Array, alphas: Any, scale: Any, num_steps: int
-) -> jax.Array:
+def _errors(given: _Given, unknown: float) -> jax.Array:
+    return jnp.where(given.labelled, given.one_hot - given.base, unknown)
+
+
+@jax.jit
+def _add(given: _Given, spread: jax.Array, scale: Any) -> jax.Array:
+    """The base plus the errors that were spread, with labelled rows reset.
+
+    Without a scale, each row of `spread` is given the mean absolute size of the labelled errors.
+    """
+    if scale is None:
+        wanted = abs(_errors(given, 0)).sum() / jnp.maximum(given.labelled.sum(), 1)
+        size = abs(spread).sum(axis=1, keepdims=True)
+        is_reached = size * MAX_AUTOSCALE > wanted
+        scale = jnp.where(is_reached, wanted / jnp.where(is_reached, size, 1), 1)
+    return jnp.where(given.labelled, given.one_hot, given.base + scale * spread)
+
+
+@jax.jit
+def _clamped_steps(S: SparseMatrix, given: _Given, alphas: Any, scale: Any, num_steps: int) -> jax.Array:
     def iterate(start: jax.Array, alpha: jax.Array, clamp: Any) -> jax.Array:
         start, alpha = start.astype(jnp.float32), alpha.astype(jnp.float32)
         return jax.lax.fori_loop(0, num_steps, lambda _, x: clamp(alpha * (S @ x) + (1 - alpha) * start), start)
 
-    labelled = one_hot.any(axis=1, keepdims=True)
-    errors = jnp.where(labelled, one_hot - base, 0).astype(jnp.float32)
-    if scale is None:
-        spread = iterate(errors, alphas[0], lambda x: x.clip(-1, 1))
-        scale = autoscale(spread, errors, labelled)
-    else:
-        spread = iterate(errors, alphas[0], lambda x: jnp.where(labelled, errors, x))
-    return iterate(jnp.where(labelled, one_hot, base + scale * spread), alphas[1], lambda x: x.clip(0, 1))
+    errors = _errors(given, 0).astype(jnp.float32)
+    spread = iterate(
+        errors, alphas[0], lambda x: x.clip(-1, 1) if scale is None else jnp.where(given.labelled, errors, x)
+    )
+    return iterate(_add(given, spread, scale), alphas[1], lambda x: x.clip(0, 1))
 
 
-def _one_hot(graph: Graph, labels: Any, names: Any, num_classes: int) -> np.ndarray:
+def _positions(graph: Graph, labels: Any, names: Any, num_classes: int) -> np.ndarray:
+    """(nodes,) the column of each node's class, and NaN where that is unknown."""
     labels = graph.align(labels, "labels")
     if np.ndim(labels) != 1:
         raise ValueError(f"labels must have one class for each node, not shape {np.shape(labels)}.")
@@ -112,5 +133,4 @@ def _one_hot(graph: Graph, labels: Any, names: Any, num_classes: int) -> np.ndar
             f"The labels ({examples(seen)}) cannot be matched with the {num_classes} columns of probabilities. "
             "Give column positions, with NaN or None where the class is unknown."
         )
-    rows = np.eye(num_classes)[[classes.index(label) for label in seen]]
-    return np.vstack([rows, np.full(num_classes, np.nan)])[codes]
+    return np.array([*map(classes.index, seen), np.nan])[codes]

@@ -59,21 +59,14 @@ def residual_propagation(
 def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = None, max_steps: int = MAX_STEPS) -> Any:
     """M⁻¹X for X of shape (nodes,) or (nodes, columns): (1 − α)(I − αS)⁻¹X, with isolated nodes unchanged."""
     features, adjacency = node_columns(graph, X, "X"), normalized_adjacency(graph)
-    precision = unit_precision(graph, alpha)
-    if len(precision.weights) > 1:
-        raise ValueError("Features are smoothed with one alpha, not with one for each edge type.")
-    solver = Solver("Feature smoothing", rtol, max_steps, condition_bound(precision))
-    gain = 1 - precision.weights[0] * (adjacency.scale[:, None] > 0)
-    if is_traced(features, alpha):
-        rhs = adjacency.enter((gain * features).astype(_traced_dtype(features, alpha)))
-        return shaped_like(graph, X, adjacency.leave(solver(precision, rhs)))
+    solver = Solver("Feature smoothing", rtol, max_steps)
 
-    def smooth(columns: np.ndarray) -> np.ndarray:
-        rhs = adjacency.enter(columns)
-        rhs *= adjacency.enter(gain)
-        return adjacency.leave(solver(precision, rhs))
+    def smooth(columns: Any) -> Any:
+        return adjacency.leave(smooth_rows(graph, adjacency.enter(columns), alpha, solver))
 
-    if 0 < features.shape[1] <= MAX_COLUMNS:
+    if not features.shape[1]:
+        return shaped_like(graph, X, features)
+    if features.shape[1] <= MAX_COLUMNS or is_traced(features, alpha):
         return shaped_like(graph, X, smooth(features))
     smoothed = np.empty_like(features)
     for start in range(0, features.shape[1], MAX_COLUMNS):
@@ -82,21 +75,36 @@ def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = No
     return shaped_like(graph, X, smoothed)
 
 
+def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> jax.Array:
+    """`smooth_features`, from and to rows on the device."""
+    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, alpha, rows.shape[1])
+    if len(precision.weights) > 1:
+        raise ValueError("Features are smoothed with one alpha, not with one for each edge type.")
+    rhs = _damp(_in_working_dtype(rows, alpha), precision.weights[0], adjacency.enter(adjacency.scale[:, None] > 0))
+    return replace(solver, condition=condition_bound(precision))(precision, rhs)
+
+
+def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> jax.Array:
+    """`label_propagation`, from and to rows on the device. `hidden` is (size, 1) or in the shape of `labels`."""
+    precision, labels = unit_precision(graph, alpha, labels.shape[1]), _in_working_dtype(labels, alpha)
+    block, solver = principal_block(precision.matrices, hidden), replace(solver, condition=condition_bound(precision))
+    return _merge(block, labels, solver(replace(precision, matrices=block.matrices), _pull(precision, block, labels)))
+
+
 def _is_missing(values: Any) -> Any:
     return values != values  # true at NaN, for NumPy and traced arrays alike
 
 
 def _fill(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> Any:
-    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, alpha)
+    adjacency = normalized_adjacency(graph)
     if not is_traced(hidden) and (hidden == hidden[:, :1]).all():
         hidden = hidden[:, :1]
-    block = principal_block(precision.matrices, adjacency.enter(hidden))
-    labels = adjacency.enter(labels)
-    if is_traced(labels, alpha):
-        labels = jnp.asarray(labels, _traced_dtype(labels, alpha))
-    solver = replace(solver, condition=condition_bound(precision))
-    filled = solver(replace(precision, matrices=block.matrices), _pull(precision, block, labels))
-    return adjacency.leave(_merge(block, labels, filled))
+    return adjacency.leave(fill_rows(graph, adjacency.enter(labels), adjacency.enter(hidden), alpha, solver))
+
+
+@jax.jit
+def _damp(rows: jax.Array, alpha: Any, is_connected: jax.Array) -> jax.Array:
+    return rows * (1 - alpha * is_connected).astype(rows.dtype)
 
 
 @jax.jit
@@ -110,5 +118,8 @@ def _merge(block: Block, labels: jax.Array, filled: jax.Array) -> jax.Array:
     return jnp.where(jnp.isnan(labels), block.extend(filled), labels)
 
 
-def _traced_dtype(values: Any, alpha: Any) -> Any:
-    return values.dtype if is_traced(values) else jnp.result_type(float, *jax.tree.leaves(alpha))
+def _in_working_dtype(values: Any, alpha: Any) -> Any:
+    """Traced values set the precision. Failing those, a traced α does."""
+    if is_traced(alpha) and not is_traced(values):
+        return jnp.asarray(values, jnp.result_type(float, *jax.tree.leaves(alpha)))
+    return values

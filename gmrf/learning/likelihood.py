@@ -44,7 +44,7 @@ class MarginalLikelihood(eqx.Module):
         adjacency, observed = normalized_adjacency(graph), checked_mask(graph, observed)
         is_typed = len(graph.edge_types) > 1
         self.graph = graph
-        self._matrices = adjacency.matrices_by_type if is_typed else (adjacency.matrix,)
+        self._matrices = adjacency.matrices(len(graph.edge_types))
         self._observed = adjacency.enter(observed[:, None])
         self._hidden = principal_block(self._matrices, adjacency.enter(~observed[:, None]))
         if is_typed:

@@ -9,7 +9,8 @@ import numpy as np
 
 from gmrf.linalg.operators import Masked, Operator
 from gmrf.linalg.padding import SMALL, bucket
-from gmrf.linalg.sparse import CsrMatrix, empty_csr, from_csr_arrays
+from gmrf.linalg.sparse import CsrMatrix
+from gmrf.linalg.strips import StripMatrix
 
 
 @jax.tree_util.register_dataclass
@@ -36,22 +37,15 @@ class Block:
 
 def principal_block(matrices: tuple[Any, ...], mask: Any) -> Block:
     """The rows and columns of symmetric `matrices` where `mask`, (rows, 1) or (rows, columns), is true."""
-    is_on_host = isinstance(mask, np.ndarray) and isinstance(matrices[0], CsrMatrix)
+    is_on_host = isinstance(mask, np.ndarray) and isinstance(matrices[0], CsrMatrix | StripMatrix)
     if not (is_on_host and mask.shape[1] == 1 and len(mask) > SMALL and mask.mean() < 0.85):
         return Block(tuple(Masked(matrix, mask) for matrix in matrices), mask)
-
-    from gmrf.linalg.rearrange import select
 
     rows = np.flatnonzero(mask).astype(np.int32)
     size = _coarse_bucket(len(rows) + 1, len(mask))
     slots = np.full(len(mask), size - 1, np.int32)
     slots[rows] = np.arange(len(rows))
-    copies = []
-    for matrix in matrices:
-        source = tuple(map(np.asarray, matrix.arrays))
-        target = empty_csr(size, source[0][-1])  # room that is never written takes no memory
-        select(source, rows, slots, target)
-        copies.append(from_csr_arrays(target, (size, size)))
+    copies = [matrix.principal(rows, slots, size) for matrix in matrices]
     return Block(tuple(copies), np.arange(size)[:, None] < len(rows), np.resize(np.r_[rows, 0], size), slots)
 
 

@@ -1,7 +1,6 @@
-"""The CPU's two kernels: the sparse product, and the column sums of an elementwise product.
+"""The CPU's kernels: the sparse product by rows and by strips, and the column sums of an elementwise product.
 
-XLA's own versions are several times slower. Numba's cache watches only this file, so touch it after a
-change to `simd.py`, `intrinsics.py` or `xla_threads.py`.
+XLA's own versions are several times slower.
 """
 
 from functools import cache
@@ -12,10 +11,11 @@ import llvmlite.binding
 import numba
 import numpy as np
 
+from gmrf.linalg import intrinsics, simd, xla_threads
 from gmrf.linalg.intrinsics import address_of
 from gmrf.linalg.numba_cache import compiled_for_c
-from gmrf.linalg.simd import combine_rows, row_dot
-from gmrf.linalg.xla_threads import answers_version_query, argument, holds_float64, matrix, result, share, vector, work
+from gmrf.linalg.simd import combine_rows, row_dot, scatter_rows
+from gmrf.linalg.xla_threads import answers_version_query, argument, matrix, result, share, vector, work
 
 WORK_PER_PART = 40_000  # entries × groups of eight columns; much less is not worth waking a thread
 
@@ -26,35 +26,64 @@ def _span(indptr: Any, row: int) -> Any:
 
 
 @numba.njit(inline="always")
-def _multiply_tiles(width: int, indptr: Any, entries: Any, dense: Any, out: Any, rows: Any) -> None:
-    last = out.shape[1] - width
-    for row in range(rows[0], rows[1]):
+def _tile_rows(lanes: int, count: int, entries: Any, dense: Any, out: Any, layout: Any) -> None:
+    indptr, first, last = layout
+    for row in range(first, last):
         span = _span(indptr, row)
-        for column in range(0, last, width):
-            combine_rows(width, entries, span, dense, out, (row, column))
-        combine_rows(width, entries, span, dense, out, (row, last))  # may overlap the tile before
+        if lanes == 1:
+            out[np.uint64(row), 0] = row_dot(entries, span, dense)
+        else:
+            for column in range(0, out.shape[1], lanes * count):
+                combine_rows(lanes, count, entries, span, dense, out, (row, column))
+
+
+@numba.njit(inline="always")
+def _tile_strip(lanes: int, count: int, entries: Any, dense: Any, out: Any, layout: Any) -> None:
+    span, owners = layout
+    for column in range(0, out.shape[1], lanes * count):
+        _clear(out, min(column, out.shape[1] - lanes))  # a tile may overlap the one before
+        scatter_rows(lanes, count, entries, span, dense, out, owners, column)
 
 
 @numba.njit
-def _multiply(frame: int, part: int, parts: int, dtype: Any) -> None:
-    """Arguments: dense, indptr, indices, values, remainders."""
-    dense, out = matrix(argument(frame, 0), dtype), matrix(result(frame), dtype)
-    indptr, indices = vector(argument(frame, 1), np.int32), vector(argument(frame, 2), np.int32)
+def _clear(out: Any, column: int) -> None:
+    if column:
+        out[:, column:] = 0
+    else:
+        out.reshape(-1)[:] = 0
+
+
+@numba.njit(inline="always")
+def _with_best_tile(multiply: Any, frame: int, dtype: Any, out: Any, layout: Any) -> None:
+    """Arguments: dense, the starts of the rows or strips, indices, values, remainders."""
+    dense, width, indices = matrix(argument(frame, 0), dtype), out.shape[1], vector(argument(frame, 2), np.int32)
     entries = indices, vector(argument(frame, 3), np.float32), vector(argument(frame, 4), np.float32)
-    rows = len(out) * part // parts, len(out) * (part + 1) // parts
-    if out.shape[1] >= 32:
-        _multiply_tiles(32, indptr, entries, dense, out, rows)
-    elif out.shape[1] >= 16:
-        _multiply_tiles(16, indptr, entries, dense, out, rows)
-    elif out.shape[1] >= 8:
-        _multiply_tiles(8, indptr, entries, dense, out, rows)
-    elif out.shape[1] >= 4:
-        _multiply_tiles(4, indptr, entries, dense, out, rows)
-    elif out.shape[1] >= 2:
-        _multiply_tiles(2, indptr, entries, dense, out, rows)
-    elif out.shape[1] == 1:
-        for row in range(rows[0], rows[1]):
-            out[np.uint64(row), 0] = row_dot(entries, _span(indptr, row), dense)
+    if 32 < width <= 48 or 64 < width <= 96:
+        multiply(8, 6, entries, dense, out, layout)
+    elif width > 16:
+        multiply(8, 4, entries, dense, out, layout)
+    elif width > 8:
+        multiply(8, 2, entries, dense, out, layout)
+    elif width > 3:
+        multiply(4, 2, entries, dense, out, layout)
+    elif width > 1:
+        multiply(2, 2, entries, dense, out, layout)
+    else:
+        multiply(1, 1, entries, dense, out, layout)
+
+
+@numba.njit
+def _rows(frame: int, part: int, parts: int, dtype: Any) -> None:
+    out, indptr = matrix(result(frame), dtype), vector(argument(frame, 1), np.int32)
+    _with_best_tile(_tile_rows, frame, dtype, out, (indptr, len(out) * part // parts, len(out) * (part + 1) // parts))
+
+
+@numba.njit
+def _strips(frame: int, part: int, parts: int, dtype: Any) -> None:
+    """Further arguments: the row of each entry within its strip, and the first row of each strip."""
+    starts, owners = vector(argument(frame, 1), np.int32), vector(argument(frame, 5), np.uint16)
+    first, last = _span(vector(argument(frame, 6), np.int32), part)
+    _with_best_tile(_tile_strip, frame, dtype, matrix(result(frame), dtype)[first:last], (_span(starts, part), owners))
 
 
 @numba.njit
@@ -70,35 +99,29 @@ def _fold(frame: int, part: int, parts: int, dtype: Any) -> None:
             totals[place] += left[start + place] * right[start + place]
 
 
-@numba.njit
-def _multiply_part(frame: int, part: int, parts: int) -> None:
-    if holds_float64(result(frame)):
-        _multiply(frame, part, parts, np.float64)
-    else:
-        _multiply(frame, part, parts, np.float32)
+def _rows_worker(job: int) -> int:
+    return work(job, _rows)
 
 
-@numba.njit
-def _fold_part(frame: int, part: int, parts: int) -> None:
-    if holds_float64(result(frame)):
-        _fold(frame, part, parts, np.float64)
-    else:
-        _fold(frame, part, parts, np.float32)
-
-
-def _product_worker(job: int) -> int:
-    return work(job, _multiply_part)
+def _strips_worker(job: int) -> int:
+    return work(job, _strips)
 
 
 def _fold_worker(job: int) -> int:
-    return work(job, _fold_part)
+    return work(job, _fold)
 
 
-def _product_handler(frame: int) -> int:
+def _rows_handler(frame: int) -> int:
     if not answers_version_query(frame):
         indptr, columns = vector(argument(frame, 1), np.int32), matrix(result(frame), np.float32).shape[1]
         parts = 1 + (indptr[-1] + len(indptr)) * (1 + columns // 8) // WORK_PER_PART
-        share(frame, address_of("gmrf_product_worker"), parts)
+        share(frame, address_of("gmrf_rows_worker"), parts)
+    return 0
+
+
+def _strips_handler(frame: int) -> int:
+    if not answers_version_query(frame):
+        share(frame, address_of("gmrf_strips_worker"), len(vector(argument(frame, 1), np.int32)) - 1)
     return 0
 
 
@@ -108,16 +131,19 @@ def _fold_handler(frame: int) -> int:
     return 0
 
 
+INLINED = intrinsics, simd, xla_threads
+KERNELS = {
+    "gmrf_rows": (_rows_worker, _rows_handler),
+    "gmrf_strips": (_strips_worker, _strips_handler),
+    "gmrf_fold": (_fold_worker, _fold_handler),
+}
+
+
 @cache
-def register() -> list[Any]:
-    """Make "gmrf_product" and "gmrf_fold" known to XLA. The cache keeps their machine code alive."""
-    code = []
-    for name, worker, handler in [
-        ("gmrf_product", _product_worker, _product_handler),
-        ("gmrf_fold", _fold_worker, _fold_handler),
-    ]:
-        code.append(compiled_for_c("int64(int64)", worker))
-        llvmlite.binding.add_symbol(f"{name}_worker", code[-1].address)
-        code.append(compiled_for_c("int64(int64)", handler))
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(code[-1].ctypes), platform="cpu")
-    return code
+def register(name: str) -> tuple[Any, Any]:
+    """Make one of `KERNELS` known to XLA. The cache keeps its machine code alive."""
+    worker = compiled_for_c("int64(int64)", KERNELS[name][0], INLINED)
+    llvmlite.binding.add_symbol(f"{name}_worker", worker.address)
+    handler = compiled_for_c("int64(int64)", KERNELS[name][1], INLINED)
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
+    return worker, handler

@@ -46,3 +46,9 @@ def address_of(_: Any, name: Any) -> Any:
         return builder.ptrtoint(function, WORD)
 
     return types.int64(name), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return word(word), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)

@@ -1,7 +1,10 @@
 """Numba compilation that is kept on disk wherever that is possible."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import getsource
+from types import ModuleType
 from typing import Any
+from zlib import crc32
 
 import numba
 
@@ -11,8 +14,12 @@ def compiled(function: Callable[..., Any]) -> Any:
     return _cached(numba.njit, function, nogil=True)
 
 
-def compiled_for_c(signature: str, function: Callable[..., Any]) -> Any:
-    """Compile `function` now, so that native code can call it at the result's `address`."""
+def compiled_for_c(signature: str, function: Callable[..., Any], inlined: Iterable[ModuleType]) -> Any:
+    """Compile `function` now, so that native code can call it at the result's `address`.
+
+    Numba watches only the function's own file, so the cache is named after the `inlined` modules' source too.
+    """
+    function.__qualname__ = f"{function.__name__}_{crc32(''.join(map(getsource, inlined)).encode()):x}"
     return _cached(lambda function, **options: numba.cfunc(signature, **options)(function), function)
 
 

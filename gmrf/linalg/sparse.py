@@ -13,10 +13,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gmrf.linalg.padding import aligned_zeros, bucket, entry_bucket
-from gmrf.linalg.product import csr_product, uses_cpu_kernels
+from gmrf.linalg.product import kernel_product, uses_cpu_kernels
 
 MAX_ENTRIES = 2**31 - 2**27  # positions are 32-bit, and padding takes up to a sixteenth
-READ_AHEAD = 32  # the kernel reads a little past the last entry
+READ_AHEAD = 64  # the kernel reads a little past the last entry
 PIECE_LENGTH = 8
 
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -41,6 +41,10 @@ class SparseMatrix:
     def _multiply(self, columns: jax.Array) -> jax.Array:
         raise NotImplementedError
 
+    def entry_rows(self) -> jax.Array:
+        """The row of each of `indices`. It means nothing in the padding, where `values` are 0."""
+        raise NotImplementedError
+
     def squared_entries(self) -> Self:
         """The symmetric matrix with each entry squared, for products in float32."""
         return replace(self, values=self.values**2)
@@ -59,7 +63,19 @@ class CsrMatrix(SparseMatrix):
         return self.indptr, self.indices, self.values, self.remainders
 
     def _multiply(self, columns: jax.Array) -> jax.Array:
-        return csr_product(self.arrays, (self.transposed or self).arrays, columns)
+        return kernel_product("gmrf_rows", self.shape[0], self.arrays, (self.transposed or self).arrays, columns)
+
+    def entry_rows(self) -> jax.Array:
+        return jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), side="right") - 1
+
+    def principal(self, rows: np.ndarray, slots: np.ndarray, size: int) -> SparseMatrix:
+        """A (size, size) copy of the submatrix on ascending `rows`, with row i at slots[i]. Other slots are later."""
+        from gmrf.linalg.rearrange import select
+
+        source = tuple(map(np.asarray, self.arrays))
+        target = empty_csr(size, source[0][-1])  # room that is never written takes no memory
+        select(source, rows, slots, target)
+        return from_csr_arrays(target, (size, size))
 
 
 @jax.tree_util.register_dataclass
@@ -80,6 +96,9 @@ class PiecewiseMatrix(SparseMatrix):
         rows = (columns.at[indices].get(mode="fill", fill_value=0) for indices in self.indices)
         pieces = sum(value[:, None] * row for value, row in zip(values, rows, strict=True))
         return jax.ops.segment_sum(pieces, self.piece_rows, self.shape[0], indices_are_sorted=True)
+
+    def entry_rows(self) -> jax.Array:
+        return jnp.broadcast_to(self.piece_rows, self.indices.shape)
 
 
 def sparse_matrix(matrix: Any, shape: tuple[int, int] | None = None, symmetric: bool = False) -> SparseMatrix:

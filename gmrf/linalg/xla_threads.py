@@ -38,11 +38,6 @@ def result(frame: int) -> Any:
 
 
 @numba.njit
-def holds_float64(buffer: Any) -> bool:
-    return buffer[BUFFER_DTYPE] & LOW_HALF == IS_FLOAT64
-
-
-@numba.njit
 def vector(buffer: Any, dtype: Any) -> Any:
     return numba.carray(pointer(buffer[BUFFER_DATA]), words(buffer[BUFFER_DIMS])[0], dtype)
 
@@ -86,11 +81,14 @@ def share(frame: int, worker: int, parts: int) -> None:
 
 @numba.njit(inline="always")
 def work(address: int, kernel: Any) -> int:
-    """Run `kernel(frame, part, parts)` on unclaimed parts. A late thread touches only the job."""
+    """Run `kernel(frame, part, parts, the result's dtype)` on unclaimed parts. A late thread touches only the job."""
     job = words(address)
     part = fetch_add(job, JOB_CLAIMED, 1)
     while part < job[JOB_PARTS]:
-        kernel(job[JOB_FRAME], part, job[JOB_PARTS])
+        if result(job[JOB_FRAME])[BUFFER_DTYPE] & LOW_HALF == IS_FLOAT64:
+            kernel(job[JOB_FRAME], part, job[JOB_PARTS], np.float64)
+        else:
+            kernel(job[JOB_FRAME], part, job[JOB_PARTS], np.float32)
         fetch_add(job, JOB_FINISHED, 1)
         part = fetch_add(job, JOB_CLAIMED, 1)
     _release(address)

@@ -9,7 +9,9 @@ import numpy as np
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.linalg.sparse import CsrMatrix, SparseMatrix
+from gmrf.linalg.sparse import SparseMatrix
+
+USUAL_WIDTH = 32
 
 
 class Neighbourhood(eqx.Module):
@@ -25,7 +27,7 @@ class Neighbourhood(eqx.Module):
 
     @classmethod
     def of(cls, graph: Graph) -> "Neighbourhood":
-        adjacency = normalized_adjacency(graph)
+        adjacency = normalized_adjacency(graph).for_width(USUAL_WIDTH)
         unit = graph.adjacency.data.mean() if graph.num_edges else 1.0
         return cls(adjacency.matrix, adjacency.enter((graph.degrees[:, None] / unit).astype(np.float32)))
 
@@ -40,12 +42,8 @@ class Neighbourhood(eqx.Module):
 
     def max(self, rows: jax.Array) -> jax.Array:
         """The largest value among the neighbours, whatever their weights; zero at an isolated node."""
-        matrix: Any = self.matrix
-        if isinstance(matrix, CsrMatrix):
-            owners = jnp.searchsorted(matrix.indptr, jnp.arange(len(matrix.indices)), side="right") - 1
-        else:
-            owners = jnp.broadcast_to(matrix.piece_rows, matrix.indices.shape).ravel()
-        owners = jnp.where(matrix.values.ravel() > 0, owners, len(rows))  # padding goes nowhere
+        matrix = self.matrix
+        owners = jnp.where(matrix.values > 0, matrix.entry_rows(), len(rows)).ravel()  # padding goes nowhere
         largest = jax.ops.segment_max(jnp.asarray(rows)[matrix.indices.ravel()], owners, len(rows))
         return jnp.where(self.degrees > 0, largest, 0)
 

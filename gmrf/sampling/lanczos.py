@@ -43,8 +43,7 @@ def lanczos_fields(
 
 def field_precision(graph: Graph, alphas: np.ndarray | jax.Array) -> Shifted:
     """I − Σₜ αₜ Sₜ with other α in each column, for (types, columns) `alphas`."""
-    adjacency = normalized_adjacency(graph)
-    return Shifted(adjacency.matrices_by_type if len(alphas) > 1 else (adjacency.matrix,), tuple(alphas))
+    return Shifted(normalized_adjacency(graph).matrices(len(alphas)), tuple(alphas))
 
 
 def columns_per_turn(graph: Graph) -> int:

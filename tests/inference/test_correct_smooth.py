@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +48,17 @@ def test_a_base_that_is_exactly_right_gives_finite_scores(steps):
     scores = correct_and_smooth(GRAPH, ONE_HOT, LABELS, 0.8, 0.1, num_steps=steps)
     assert np.isfinite(scores).all()
     np.testing.assert_array_equal(scores.argmax(axis=1), CLASSES)
+
+
+@pytest.mark.parametrize("scale", ["auto", 0.7])
+def test_the_gradient_matches_finite_differences(scale):
+    def score(point):
+        return correct_and_smooth(GRAPH, BASE * point[0], LABELS, point[1], point[2], scale, rtol=1e-12)[:, 0].var()
+
+    point = np.array([0.9, 0.8, 0.6])
+    expected = [(score(point + step) - score(point - step)) / 2e-5 for step in 1e-5 * np.eye(3)]
+    with jax.enable_x64():
+        np.testing.assert_allclose(jax.jit(jax.grad(score))(point), expected, rtol=1e-5)
 
 
 def test_classes_may_be_named():

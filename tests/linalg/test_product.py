@@ -18,7 +18,7 @@ A = random_array((37, 23), density=0.3, rng=0).toarray() * (np.arange(37) % 5 > 
 pytestmark = pytest.mark.usefixtures("route")
 
 
-@pytest.mark.parametrize("columns", [1, 2, 3, 7, 16, 21, 70])
+@pytest.mark.parametrize("columns", [1, 2, 3, 7, 16, 21, 33, 49, 70])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
 def test_product_and_dots_match_dense(columns, dtype, tolerance):
     x = rng.normal(size=(23, columns)).astype(dtype)

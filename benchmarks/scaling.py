@@ -1,0 +1,111 @@
+"""What ten times the edges cost, feature by feature: warm times on a graph and on one ten times its size."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+import gmrf
+from benchmarks.harness import GRAPHS, parser, timed
+from gmrf import inference, learning, synthetic
+
+ENOUGH_SECONDS = 8  # a longer run hides its own compilation and the machine's noise, and is not repeated
+
+
+@dataclass
+class Case:
+    """A graph with five attributes drawn on it. The last is the outcome, and is known at 30% of the nodes."""
+
+    graph: gmrf.Graph
+    folder: Path
+
+    def __post_init__(self) -> None:
+        rng, size = np.random.default_rng(0), self.graph.num_nodes
+        self.model = synthetic.random_model(self.graph, 4, 10)
+        self.A, self.known = gmrf.sampling.sample(self.model), rng.random(size) < 0.3
+        self.X, self.y = self.A[:, :-1], np.where(self.known, self.A[:, -1], np.nan)
+        self.wide = rng.normal(size=(size, 16))
+        self.probabilities = softmax(self.wide, axis=1)
+        self.classes = np.where(self.known, np.digitize(self.A[:, -1], np.quantile(self.A[:, -1], [0.3, 0.6])), np.nan)
+        self.pairs = rng.permutation(self.graph.edges())
+
+    @cached_property
+    def edge_file(self) -> Path:
+        pd.DataFrame(self.pairs, columns=["source", "target"]).to_csv(self.folder / "edges.csv", index=False)
+        return self.folder / "edges.csv"
+
+    @cached_property
+    def likelihood(self) -> learning.MarginalLikelihood:
+        return learning.MarginalLikelihood(self.graph, self.known)
+
+    def posterior(self) -> inference.Posterior:
+        return inference.condition(self.model, np.column_stack([self.X, self.y]))
+
+    def fit(self, estimator: Any, y: np.ndarray | None = None) -> Any:
+        return estimator.fit(self.graph, self.X, self.y if y is None else y).predict()
+
+
+@jax.jit
+def gradient(likelihood: Any, residuals: jax.Array) -> Any:
+    return jax.grad(lambda *point: likelihood(*point), (0, 1))(residuals, 0.9, 1.0)
+
+
+def network() -> Any:
+    return gmrf.networks.GCN(max_steps=10)
+
+
+FEATURES: dict[str, Callable[[Case], Any]] = {
+    "from_edges": lambda c: gmrf.Graph.from_edges(c.pairs),
+    "read_graph": lambda c: gmrf.read_graph(c.edge_file),
+    "smooth_features": lambda c: inference.smooth_features(c.graph, c.wide, 0.9),
+    "label_propagation": lambda c: inference.label_propagation(c.graph, c.y, 0.9),
+    "correct_and_smooth": lambda c: inference.correct_and_smooth(c.graph, c.probabilities, c.classes, 0.8, 0.8),
+    "sample": lambda c: gmrf.sampling.sample(c.model),
+    "generate": lambda c: synthetic.generate(c.graph, homophily=0.1),
+    "Posterior.mean": lambda c: c.posterior().mean,
+    "Posterior.std": lambda c: c.posterior().std(),
+    "fit_correlation": lambda c: learning.fit_correlation(c.graph, c.y),
+    "log_determinant": lambda c: learning.log_determinant(c.graph, 0.9),
+    "MarginalLikelihood": lambda c: jax.block_until_ready(gradient(c.likelihood, c.A[:, -1])),
+    "fit_attributes": lambda c: learning.fit_attributes(c.graph, c.A),
+    "expected_r2": lambda c: learning.expected_r2(c.model),
+    "LabelPropagation": lambda c: c.fit(gmrf.LabelPropagation()),
+    "ResidualPropagation": lambda c: c.fit(gmrf.ResidualPropagation(gmrf.LinearGraphConvolution())),
+    "GCN": lambda c: c.fit(network()),
+    "joint": lambda c: c.fit(gmrf.ResidualPropagation(network(), joint=True)),
+    "colour_refinement": lambda c: gmrf.tasks.colour_refinement(c.graph),
+    "LinkPredictor": lambda c: gmrf.LinkPredictor().fit(c.graph).score_pairs(c.pairs[::10] // [1, 2]),
+    "GraphRegressor": lambda c: c.fit(gmrf.GraphRegressor()),
+    "GraphClassifier": lambda c: c.fit(gmrf.GraphClassifier(), c.classes),
+}
+
+
+def warm_seconds(job: Callable[[], Any]) -> float:
+    first = timed(job)[0]
+    return first if first > ENOUGH_SECONDS else timed(job, int(np.clip(2 / first, 1, 5)))[0]
+
+
+def main() -> None:
+    arguments = parser(__doc__, [100_000], ["map", "power-law"])
+    arguments.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES))
+    options = arguments.parse_args()
+    for size in options.nodes:
+        for kind in options.graphs:
+            with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+                cases = Case(GRAPHS[kind](size), Path(first)), Case(GRAPHS[kind](10 * size), Path(second))
+                for name in options.features:
+                    small, large = (warm_seconds(partial(FEATURES[name], case)) for case in cases)
+                    print(
+                        f"{kind} {size:,}: {name:<20} {small:7.3f} s {large:7.2f} s {large / small:5.1f}×", flush=True
+                    )
+
+
+if __name__ == "__main__":
+    main()
