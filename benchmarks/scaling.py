@@ -45,6 +45,9 @@ class Case:
     def likelihood(self) -> learning.MarginalLikelihood:
         return learning.MarginalLikelihood(self.graph, self.known)
 
+    def prepare_likelihood(self) -> None:
+        self.likelihood = learning.MarginalLikelihood(self.graph, self.known)
+
     def posterior(self) -> inference.Posterior:
         return inference.condition(self.model, np.column_stack([self.X, self.y]))
 
@@ -73,7 +76,8 @@ FEATURES: dict[str, Callable[[Case], Any]] = {
     "Posterior.std": lambda c: c.posterior().std(),
     "fit_correlation": lambda c: learning.fit_correlation(c.graph, c.y),
     "log_determinant": lambda c: learning.log_determinant(c.graph, 0.9),
-    "MarginalLikelihood": lambda c: jax.block_until_ready(gradient(c.likelihood, c.A[:, -1])),
+    "MarginalLikelihood": Case.prepare_likelihood,
+    "likelihood_gradient": lambda c: jax.block_until_ready(gradient(c.likelihood, c.A[:, -1])),
     "fit_attributes": lambda c: learning.fit_attributes(c.graph, c.A),
     "expected_r2": lambda c: learning.expected_r2(c.model),
     "LabelPropagation": lambda c: c.fit(gmrf.LabelPropagation()),
@@ -81,7 +85,7 @@ FEATURES: dict[str, Callable[[Case], Any]] = {
     "GCN": lambda c: c.fit(network()),
     "joint": lambda c: c.fit(gmrf.ResidualPropagation(network(), joint=True)),
     "colour_refinement": lambda c: gmrf.tasks.colour_refinement(c.graph),
-    "LinkPredictor": lambda c: gmrf.LinkPredictor().fit(c.graph).score_pairs(c.pairs[::10] // [1, 2]),
+    "LinkPredictor": lambda c: gmrf.LinkPredictor().fit(c.graph).score_pairs(c.pairs[::10]),
     "GraphRegressor": lambda c: c.fit(gmrf.GraphRegressor()),
     "GraphClassifier": lambda c: c.fit(gmrf.GraphClassifier(), c.classes),
 }

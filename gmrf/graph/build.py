@@ -150,20 +150,28 @@ def symmetric_matrix(
     if directed or both_ways:
         tidied["one way"] = len(keys) - both_ways
 
-    if weights is None:
-        weights = np.ones(len(keys), np.int8)  # an eighth of the memory while the halves are added
-    elif not first.all():
+    if weights is not None and not first.all():
         starts = np.flatnonzero(first)
         smallest, weights = np.minimum.reduceat(weights, starts), np.maximum.reduceat(weights, starts)
         tidied["conflicts"] = int(np.count_nonzero(smallest < weights * (1 - 1e-6)))  # more than rounding
 
-    indptr = np.searchsorted(keys, np.arange(size + 1, dtype=np.int64) << 31).astype(np.int32)
-    keys &= 2**31 - 1
-    upper = sparse.csr_array((weights, keys.astype(np.int32), indptr), shape=(size, size))
+    upper = _from_keys(keys, weights, size)
+    if weights is None:  # sorting is faster than a transpose, which writes all over memory
+        keys >>= 31
+        keys |= upper.indices.astype(np.int64) << 31
+        keys.sort()
+    lower = _from_keys(keys, None, size) if weights is None else upper.T
     del keys
-    matrix = upper + upper.T
+    matrix = upper + lower
     matrix.data = matrix.data.astype(np.float64, copy=False)
     return matrix, +tidied
+
+
+def _from_keys(keys: np.ndarray, weights: np.ndarray | None, size: int) -> sparse.csr_array:
+    """From sorted integers whose bits are: row, column. Weights of 1 take an eighth of the memory as int8."""
+    indptr = np.searchsorted(keys, np.arange(size + 1, dtype=np.int64) << 31).astype(np.int32)
+    entries = np.ones(len(keys), np.int8) if weights is None else weights
+    return sparse.csr_array((entries, keys.astype(np.int32) & 2**31 - 1, indptr), shape=(size, size))
 
 
 def _sorted_keys(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import is_integer_dtype, is_string_dtype
 
 MAX_NODES = 200_000_000
-_MANY_IDS = 1_000_000  # enough to share among threads
+_MANY_IDS = 100_000  # enough for the speed of hashing to matter
 
 
 def examples(values: Iterable[Any]) -> str:
@@ -68,11 +69,23 @@ def factorize(ids: np.ndarray | pd.Index) -> tuple[np.ndarray, pd.Index]:
             codes = ids if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[ids]
             return codes, pd.Index(np.flatnonzero(present))
     if isinstance(ids, pd.Index) and ids.dtype == "str" and len(ids) > _MANY_IDS and not ids.hasnans:
-        return _factorize_on_threads(ids)
+        return _factorize_numerals(ids) or _factorize_on_threads(ids)
     codes, distinct = pd.factorize(ids.ravel())
     if distinct.dtype.kind == "f" and ((distinct == np.round(distinct)) & (abs(distinct) < 2**53)).all():
         distinct = distinct.astype(np.int64)  # as np.loadtxt gives them
     return codes.reshape(ids.shape), as_ids(distinct)
+
+
+def _factorize_numerals(ids: pd.Index) -> tuple[np.ndarray, pd.Index] | None:
+    """Without hashing, if every id is a whole number in its one usual spelling."""
+    lengths = ids.str.len()
+    if lengths.max() > 18 or not pc.all(pc.ascii_is_decimal(text := pa.array(ids.array))).as_py():
+        return None
+    numbers = text.cast(pa.int64()).to_numpy()
+    if ((numbers < (10 ** np.arange(18))[lengths - 1]) & (lengths > 1)).any():  # a leading zero
+        return None
+    codes, distinct = factorize(numbers)
+    return codes, pd.Index(pa.array(distinct).cast(pa.large_string()), dtype=ids.dtype)
 
 
 def _factorize_on_threads(ids: pd.Index) -> tuple[np.ndarray, pd.Index]:

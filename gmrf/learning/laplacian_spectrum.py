@@ -23,7 +23,10 @@ class LaplacianSpectrum:
 
     def __init__(self, graph: Graph, method: str = "auto", seed: int = 0) -> None:
         adjacency, size = normalized_adjacency(graph), graph.num_nodes
-        S, (self._num_zeros, component) = adjacency.to_scipy(), connected_components(graph.adjacency)
+        S, (self._num_zeros, component) = (
+            adjacency.to_scipy(),
+            connected_components(graph.adjacency, connection="strong"),
+        )
         self.is_exact = method == "exact" or (method == "auto" and size <= DENSE_BY_DEFAULT)
         if self.is_exact:
             if size > MAX_DENSE_NODES:

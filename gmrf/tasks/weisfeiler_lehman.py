@@ -50,11 +50,11 @@ def count_colours(
 
 
 def _refinements(adjacency: csr_array, colours: np.ndarray) -> Iterator[np.ndarray]:
+    pattern = csr_array((np.ones(adjacency.nnz, np.uint64), adjacency.indices, adjacency.indptr), adjacency.shape)
     while True:
         yield colours
         # A sum of hashes, wrapping around, is a hash of their multiset.
-        totals = np.cumsum(np.r_[np.uint64(0), hash_array(colours ^ NEIGHBOUR_SALT)[adjacency.indices]])
-        colours = hash_array(hash_array(colours ^ OWN_SALT) + np.diff(totals[adjacency.indptr]))
+        colours = hash_array(hash_array(colours ^ OWN_SALT) + pattern @ hash_array(colours ^ NEIGHBOUR_SALT))
 
 
 def _stable(adjacency: csr_array, colours: np.ndarray) -> np.ndarray:

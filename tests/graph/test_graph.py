@@ -78,10 +78,16 @@ def test_ids_of_any_kind_are_kept(pairs, nodes):
     assert Graph.from_edges(pairs).nodes.tolist() == nodes
 
 
-def test_text_ids_numbered_on_threads_give_the_same_graph(monkeypatch):
-    pairs = pd.DataFrame(np.argwhere(dense.grid(5))).astype(str)
+@pytest.mark.parametrize("odd", ["24", "0", "07", "00", "-7", "+7", "0x7", "٧", "7.0", "9" * 18, "9" * 30, "a"])
+def test_many_text_ids_are_numbered_as_a_few_are(odd, monkeypatch):
+    pairs = pd.DataFrame(np.argwhere(np.triu(dense.grid(5)))).astype(str)
+    pairs.loc[len(pairs)] = ["12", odd]
+    expected = Graph.from_edges(pairs)
     monkeypatch.setattr(ids, "_MANY_IDS", 0)
-    assert_holds(Graph.from_edges(pairs), dense.grid(5))
+    graph = Graph.from_edges(pairs)
+    pd.testing.assert_index_equal(graph.nodes, expected.nodes)
+    assert odd in graph.nodes
+    assert_holds(graph, expected.adjacency.toarray())
 
 
 @pytest.mark.filterwarnings("error")
