@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, issparse
 
 from gmrf.graph.graph import Graph
 from gmrf.linalg.boundary import is_traced
@@ -108,10 +108,15 @@ class NormalizedAdjacency:
     def to_scipy(self, rows: np.ndarray | None = None) -> csr_array:
         """S on the host, in the order of `graph.nodes`; or only some of its rows."""
         weights, scale = (self.weights, self.scale) if rows is None else (self.weights[rows], self.scale[rows])
-        return diags_array(scale) @ weights @ diags_array(self.scale)
+        factors = np.repeat(scale, np.diff(weights.indptr)) * self.scale[weights.indices]
+        return csr_array((weights.data * factors, weights.indices.copy(), weights.indptr.copy()), weights.shape)
 
     def enter(self, values: Any) -> Any:
-        """(nodes, ...) values as (size, ...) rows for the device, with zeros as padding. NumPy stays NumPy."""
+        """(nodes, ...) values as (size, ...) rows for the device, with zeros as padding. NumPy and SciPy stay so."""
+        if issparse(values):
+            values = csr_array(values) if self.order is None else csr_array(values)[self.order]
+            indptr = np.pad(values.indptr, (0, self.size - self.num_nodes), "edge")
+            return csr_array((values.data, values.indices, indptr), (self.size, values.shape[1]))
         if is_traced(values):
             values = values if self.order is None else values[self.order]
             return jnp.pad(values, [(0, self.size - self.num_nodes)] + [(0, 0)] * (values.ndim - 1))

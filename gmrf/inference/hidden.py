@@ -47,7 +47,7 @@ def _mix(block: jax.Array, values: jax.Array) -> jax.Array:
     if block.ndim == 1:
         return block[:, None] * values
     if len(block) > 12:
-        return jnp.einsum("ab,rbc->rac", block, values, precision="highest")
+        return jnp.einsum("ab,rbc->rac", block, values)
     # Written out, a small product fuses with the work around it.
     return sum(block[:, b, None] * values[:, b, None] for b in range(len(block)))  # type: ignore[return-value]
 

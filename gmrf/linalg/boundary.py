@@ -40,7 +40,8 @@ def boundary(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
             )
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
-        with jax.enable_x64(), jax.core.eval_context():
+        # By default, a GPU would round the factors of a dense float32 product to 10 bits.
+        with jax.enable_x64(), jax.default_matmul_precision("highest"), jax.core.eval_context():
             return function(*args, **kwargs)
 
     return wrapper

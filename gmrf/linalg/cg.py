@@ -21,7 +21,7 @@ class _Iterate(NamedTuple):
     solution: jax.Array
     residual: jax.Array
     direction: jax.Array
-    momentum: jax.Array
+    alignment: jax.Array  # of the last residual with its preconditioned self
     squared_norm: jax.Array
     steps: jax.Array
 
@@ -58,38 +58,44 @@ def conjugate_gradients(
         scale = _nonzero(state.norm)
         gain = jnp.maximum(0.9 * target / scale, reach).astype(iterate_in)
         start = (state.residual * (1 / scale)).astype(iterate_in)
-        correction, steps = _iterate(pair[1] if pair else operator, start, gain, state.steps, max_steps)
+        correction, steps = one_round(pair[1] if pair else operator, start, gain, max_steps - state.steps)
         solution = state.solution + scale * (pair[0] @ correction if pair else correction)
         residual = rhs - operator @ solution
-        return _Round(solution, residual, jnp.sqrt(column_dots(residual, residual)), state.norm, steps)
+        return _Round(solution, residual, jnp.sqrt(column_dots(residual, residual)), state.norm, state.steps + steps)
 
     start = _Round(jnp.zeros_like(rhs), rhs, rhs_norm, jnp.full_like(rhs_norm, jnp.inf), jnp.int32(0))
     end = jax.lax.while_loop(unfinished, refine, start)
     return end.solution * magnitude, Report((end.norm / _nonzero(rhs_norm)).max(), end.steps)
 
 
-def _iterate(
-    operator: Operator, rhs: jax.Array, target: jax.Array, steps: jax.Array, max_steps: Any
+@jax.jit
+def one_round(
+    operator: Operator, rhs: jax.Array, target: Any, max_steps: Any, preconditioner: Operator | None = None
 ) -> tuple[jax.Array, jax.Array]:
-    """Plain CG (Hestenes and Stiefel, 1952). A column that has reached `target` stands still."""
+    """The solution by CG (Hestenes and Stiefel, 1952), and the number of steps. The caller checks the true residual.
+
+    A column stands still once the norm of its running residual has reached `target`. A `preconditioner` is a
+    positive definite approximation of the inverse.
+    """
 
     def unfinished(state: _Iterate) -> jax.Array:
         return (state.squared_norm > target**2).any() & (state.steps < max_steps)
 
     def step(state: _Iterate) -> _Iterate:
         active = state.squared_norm > target**2
+        downhill = state.residual if preconditioner is None else preconditioner @ state.residual
+        alignment = state.squared_norm if preconditioner is None else column_dots(state.residual, downhill)
         # Turning the direction first lets XLA update every vector in place.
-        direction = state.residual + state.momentum * state.direction
+        direction = downhill + jnp.where(active, alignment / state.alignment, 0) * state.direction
         image = operator @ direction
-        length = jnp.where(active, state.squared_norm / column_dots(direction, image), 0)
-        residual = state.residual - length * image
-        squared_norm = column_dots(residual, residual)
-        momentum = jnp.where(active, squared_norm / state.squared_norm, 0)
-        solution = state.solution + length * direction
-        return _Iterate(solution, residual, direction, momentum, squared_norm, state.steps + 1)
+        length = jnp.where(active, alignment / column_dots(direction, image), 0)
+        residual, solution = state.residual - length * image, state.solution + length * direction
+        return _Iterate(solution, residual, direction, alignment, column_dots(residual, residual), state.steps + 1)
 
     zeros = jnp.zeros_like(rhs)
-    end = jax.lax.while_loop(unfinished, step, _Iterate(zeros, rhs, zeros, zeros[0], column_dots(rhs, rhs), steps))
+    end = jax.lax.while_loop(
+        unfinished, step, _Iterate(zeros, rhs, zeros, 1 + zeros[0], column_dots(rhs, rhs), jnp.int32(0))
+    )
     return end.solution, end.steps
 
 

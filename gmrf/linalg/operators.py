@@ -41,16 +41,57 @@ class Shifted:
         ):
             return None
         (matrix,), (weight,) = self.matrices, self.weights
-        return Shifted((matrix,), (-weight,), self.diagonal), Shifted((_Twice(matrix),), (weight**2,), self.diagonal**2)
+        return Shifted((matrix,), (-weight,), self.diagonal), Shifted(
+            (Chain((matrix, matrix)),), (weight**2,), self.diagonal**2
+        )
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _Twice:
-    operator: Operator
+class Diagonal:
+    entries: Any  # (rows, 1)
 
     def __matmul__(self, columns: jax.Array) -> jax.Array:
-        return self.operator @ (self.operator @ columns)
+        return self.entries.astype(columns.dtype) * columns
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Chain:
+    """The product of some matrices."""
+
+    factors: tuple[Operator, ...]
+
+    def __matmul__(self, columns: jax.Array) -> jax.Array:
+        for factor in reversed(self.factors):
+            columns = factor @ columns
+        return columns
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Sum:
+    """The sum of some square matrices, or zero if there are none."""
+
+    terms: tuple[Operator, ...]
+
+    def __matmul__(self, columns: jax.Array) -> jax.Array:
+        return sum((term @ columns for term in self.terms), jnp.zeros_like(columns))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Outer:
+    """XXᵀ, for a tall dense X."""
+
+    matrix: Any
+
+    def project(self, columns: jax.Array) -> jax.Array:
+        """Xᵀ `columns`, in a form that tempts no compiler to transpose X."""
+        return (columns.T @ self.matrix).T
+
+    def __matmul__(self, columns: jax.Array) -> jax.Array:
+        return self.matrix @ self.project(columns)
 
 
 @jax.tree_util.register_dataclass
@@ -63,3 +104,9 @@ class Masked:
 
     def __matmul__(self, columns: jax.Array) -> jax.Array:
         return jnp.where(self.mask, self.operator @ jnp.where(self.mask, columns, 0), 0)
+
+
+@jax.jit
+def product(operator: Operator, columns: Any) -> jax.Array:
+    """`operator` @ `columns` as one program, for a caller on the host."""
+    return operator @ columns

@@ -41,6 +41,5 @@ def device_rows(graph: Graph, X: Any) -> Any:
     """Features in the padded layout of the graph's S. Sparse ones stay sparse."""
     adjacency, X = normalized_adjacency(graph), graph.align(X, "X")
     if issparse(X):
-        X = X if adjacency.order is None else X.tocsr()[adjacency.order]
-        return sparse_matrix(X, (adjacency.size, X.shape[1]))
+        return sparse_matrix(adjacency.enter(X))
     return adjacency.enter(X if is_traced(X) else np.asarray(X, np.float32))

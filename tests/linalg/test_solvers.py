@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from gmrf.linalg.blocks import Block
-from gmrf.linalg.cg import conjugate_gradients
+from gmrf.linalg.cg import conjugate_gradients, one_round
 from gmrf.linalg.cholesky import Cholesky, factor_seconds
 from gmrf.linalg.curve import ALPHAS, Curve, integrate
 from gmrf.linalg.lanczos import Lanczos
-from gmrf.linalg.operators import Shifted
+from gmrf.linalg.operators import Diagonal, Shifted
 from gmrf.linalg.sparse import sparse_matrix
 from gmrf.linalg.spectrum import SpectrumProbe, random_signs
 from tests import dense
@@ -30,6 +30,17 @@ def test_cg_meets_its_tolerance_by_the_true_residual(seed, density, alpha):
     residual = np.linalg.norm(rhs - solution + alpha * S @ solution, axis=0)
     assert float(report.residual) <= 1e-10
     assert (residual <= 1.1e-10 * np.linalg.norm(rhs, axis=0)).all()
+
+
+def test_a_preconditioner_saves_steps_and_keeps_the_answer():
+    rng, units = np.random.default_rng(0), np.geomspace(1, 300, 40)[:, None]
+    A = units * (np.eye(40) - 0.5 * dense.normalized(dense.random_weights(40, 0.2, seed=0))) * units.T
+    rhs = rng.normal(size=(40, 3)) * [1, 0, 100]
+    with jax.enable_x64():
+        runs = [one_round(A, rhs, 1e-10, 1000, preconditioner) for preconditioner in (None, Diagonal(units**-2))]
+    (_, plain_steps), (solution, steps) = jax.device_get(runs)
+    np.testing.assert_allclose(solution, np.linalg.solve(A, rhs), atol=1e-9)
+    assert steps < plain_steps / 4
 
 
 def test_lanczos_quadrature_survives_early_ends(weights):

@@ -12,7 +12,7 @@ MAX_WORK = 600_000_000  # nodes × entries of S
 
 
 def is_affordable(inputs: Inputs, num_labels: int) -> bool:
-    size, entries = inputs.num_nodes, inputs.views["graph"].adjacency.weights.nnz
+    size, entries = inputs.num_nodes, inputs.adjacency.weights.nnz
     return size * num_labels <= MAX_CELLS and size * max(entries, 8 * size) <= MAX_WORK
 
 

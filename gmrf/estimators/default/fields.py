@@ -9,8 +9,12 @@ from numpy.polynomial.chebyshev import chebval
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from gmrf.estimators.default.diffusion import TOLERANCE, entries, filtered, polynomial, stacked
+from gmrf.estimators.default.diffusion import TOLERANCE, entries, polynomial, stacked
 from gmrf.graph.operators import NormalizedAdjacency
+from gmrf.linalg.chebyshev import Polynomial
+from gmrf.linalg.operators import Chain, Diagonal, Operator, Sum, product
+from gmrf.linalg.padding import bucket
+from gmrf.linalg.sparse import sparse_matrix
 
 SMALL_COMPONENT = 1000
 LOWEST_RETURN = 1e-3  # of f(S)ᵢᵢ; scaling up a smaller one would scale up its rounding errors too
@@ -67,14 +71,23 @@ class View:
         offsets = 1 - peak / np.where(sizes > 0, volumes, 1)
         return np.where(sizes == 1, offsets, np.minimum(offsets, 0) * (sizes > 0)).astype(self.dtype)
 
+    def covariance(self, fields: list[Field], weights: np.ndarray, columns: int) -> Operator:
+        """Σ weight · covariance, on the device's rows, for products with so many `columns`."""
+        enter, coefficients = self.adjacency.enter, weights @ stacked([field.coefficients for field in fields])
+        scale = Diagonal(enter(self.scale[:, None]))
+        heat = Chain((scale, Polynomial.of(self.adjacency.for_width(columns).matrix, coefficients), scale))
+        if not self.small.nnz:
+            return heat
+        offsets, members = weights @ np.array([self.offsets(field) for field in fields]), enter(self.small.T)
+        size, count = members.shape[0], bucket(members.shape[1])
+        # Nothing differentiates these products, so they need no transposed copies.
+        sides = [(members * offsets, (size, count)), (members.T, (count, size))]
+        return Sum((heat, Chain(tuple(sparse_matrix(*side, symmetric=True) for side in sides))))
+
     def multiply(self, fields: list[Field], weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Σ weight · covariance @ `columns`, in one pass."""
-        scale, coefficients = self.scale[:, None], weights @ stacked([field.coefficients for field in fields])
-        result = scale * filtered(self.adjacency, coefficients, scale * columns)
-        if self.small.nnz:
-            offsets = weights @ np.array([self.offsets(field) for field in fields])
-            result += self.small.T @ (offsets[:, None] * (self.small @ columns))
-        return result
+        """That times (nodes, columns) values."""
+        covariance = self.covariance(fields, weights, columns.shape[1])
+        return self.adjacency.leave(product(covariance, self.adjacency.enter(columns)))
 
     def covariances(
         self, fields: list[Field], rows: np.ndarray, columns: np.ndarray, region: np.ndarray | None = None

@@ -75,6 +75,11 @@ class Inputs:
     def num_nodes(self) -> int:
         return len(self.columns["one"])
 
+    @property
+    def adjacency(self) -> NormalizedAdjacency:
+        """That of the plain graph. Every view has the same rows on the device."""
+        return self.views["graph"].adjacency
+
     def at(self, nodes: Any) -> Columns:
         return {name: block[nodes] for name, block in self.columns.items()}
 

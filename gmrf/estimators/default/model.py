@@ -1,6 +1,8 @@
 """The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
@@ -92,10 +94,16 @@ class Problem:
             # Where walks soon leave the pilot's region, it cannot weigh the wide fields, which cost the most.
             is_seen = np.median(variances, axis=1) > FAINT
             fields, blocks = tuple(compress(fields, is_seen)), blocks[is_seen]
-        pilot, model = Pilot(places, self.inputs.at(nodes), blocks), Model(fields, {})
-        for name, start in starting_processes(self.inputs, fields, self.Y.shape[1]).items():
-            model.fits[name] = maximise(start, pilot.columns, blocks, self.Y[places], warps=name == "flexible")
-        return model, pilot
+        pilot, starts = (
+            Pilot(places, self.inputs.at(nodes), blocks),
+            starting_processes(self.inputs, fields, self.Y.shape[1]),
+        )
+
+        def fit(name: str) -> ProcessFit:
+            return maximise(starts[name], pilot.columns, blocks, self.Y[places], warps=name == "flexible")
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return Model(fields, dict(zip(starts, pool.map(fit, starts), strict=True))), pilot
 
     def posterior(self, model: Model, name: str) -> ExactPosterior | MatrixFreePosterior:
         process = model.fits[name].process

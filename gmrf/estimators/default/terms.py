@@ -9,10 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import issparse
 
 from gmrf.estimators.default.inputs import Columns
+from gmrf.linalg.boundary import is_traced
 
 Derivatives = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 NOISE_FLOOR = 1e-4  # of the labels' variance: above the rounding errors of the other terms
@@ -76,19 +78,25 @@ class Ridge(Term):
         return K, lambda M, V: (np.array([np.vdot(M, K)]), (K @ V)[None])
 
 
+def matern(left: Any, right: Any, log_weight: Any) -> tuple[Any, Any]:
+    """w (1 + r) exp(−r) and w exp(−r), for the distances r between two sets of points, in NumPy or in JAX."""
+    xp, K = jnp if is_traced(left) else np, left @ (-2 * right.T)
+    K += (left**2).sum(axis=1)[:, None]
+    K += (right**2).sum(axis=1)
+    K = xp.sqrt(xp.maximum(K, 0))
+    decay = xp.exp(log_weight - xp.minimum(K, 40))  # subnormal numbers would be slow
+    K += 1
+    K *= decay
+    return K, decay
+
+
 @dataclass(frozen=True)
 class Matern(Term):
     """w (1 + r) exp(−r), with r² = Σⱼ wⱼ (zⱼ − zⱼ′)². The last weight is w."""
 
     def covariance(self, left: Columns, right: Columns, fields: Any) -> tuple[np.ndarray, Derivatives]:
-        Z, other = self.scaled(left), self.scaled(right)
-        K = Z @ (-2 * other.T)
-        K += (Z**2).sum(axis=1)[:, None]
-        K += (other**2).sum(axis=1)
-        np.sqrt(np.maximum(K, 0, out=K), out=K)
-        decay = np.exp(float(self.theta[-1]) - np.minimum(K, 40))  # subnormal numbers would be slow
-        K += 1
-        K *= decay
+        Z = self.scaled(left)
+        K, decay = matern(Z, self.scaled(right), float(self.theta[-1]))
 
         def derivatives(M: np.ndarray, V: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             # ∂K/∂θⱼ = −decay ∘ (zⱼ − zⱼ′)² / 2, with the square multiplied out.

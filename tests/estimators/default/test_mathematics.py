@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import expm
+from scipy.linalg import block_diag, expm
+from scipy.sparse import issparse
 
 import gmrf
 from gmrf.estimators.data import NodeData
@@ -16,8 +17,10 @@ from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.process import starting_fields, starting_processes
 from gmrf.estimators.default.warp import Warp
+from gmrf.estimators.default.wide_terms import Pruned, ridge_covariance
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.boundary import boundary
+from gmrf.linalg.operators import product
 from tests import dense
 
 
@@ -125,6 +128,23 @@ def test_the_matrix_free_route_follows_the_exact_one(learned, name):
     variance = exact.variance(known)[hidden]
     assert np.mean((exact.mean(known) - free.mean(known))[hidden, 0] ** 2 / variance) < 0.005
     assert np.abs(np.log(free.variance(known)[hidden] / variance) / 2).mean() < 0.2
+
+
+@pytest.mark.parametrize(("outputs", "is_sparse"), [(1, True), (40, False)])
+@boundary
+def test_wide_terms_on_the_device_match_their_dense_covariances(outputs, is_sparse, route):
+    rng, nodes = np.random.default_rng(0), np.arange(28)
+    graph = gmrf.Graph.from_adjacency(block_diag(dense.grid(5), dense.path(2), [[0]]))
+    inputs = inputs_of(graph, rng.normal(size=(28, 300)) * (rng.random((28, 300)) < (0.05 if is_sparse else 1)))
+    fields, blocks, _ = inputs.covariances(starting_fields(inputs), nodes, nodes)
+    ridge, _, varying, _ = starting_processes(inputs, fields, outputs)["full"].terms
+    operators = ridge_covariance(ridge, inputs), Pruned.of(varying, inputs, 0).covariance(inputs, fields, outputs)
+    values = rng.normal(size=(28, outputs))
+
+    assert issparse(inputs.columns["wide"]) == is_sparse
+    for term, operator in zip((ridge, varying), operators, strict=True):
+        expected = term.covariance(inputs.columns, inputs.columns, blocks)[0] @ values
+        np.testing.assert_allclose(product(operator, inputs.adjacency.enter(values))[:28], expected, atol=1e-9)
 
 
 @boundary
