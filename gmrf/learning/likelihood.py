@@ -1,5 +1,6 @@
 """The residuals' marginal likelihood as a loss for any JAX model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +18,11 @@ from gmrf.learning.typed_log_det import TypedLogDet
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.curve import Curve
-from gmrf.linalg.operators import Shifted
+from gmrf.linalg.operators import Operator, Shifted
 from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
+
+SOLVE = Solver("The marginal likelihood's solve")
 
 
 class MarginalLikelihood(eqx.Module):
@@ -80,29 +83,31 @@ def _loss(likelihood: MarginalLikelihood, rows: jax.Array, alphas: jax.Array, be
     return (beta * quadratic - log_det).sum() / 2
 
 
-def _extension(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
+def extension(
+    precision: Shifted, hidden: Block, known: jax.Array, solve: Callable[[Operator, jax.Array], jax.Array] = SOLVE
+) -> jax.Array:
     """The values on U that minimise rᵀΓr, given r_L; with zeros on L."""
-    solve = Solver("The marginal likelihood's solve")
     return hidden.extend(solve(replace(precision, matrices=hidden.matrices), -hidden.restrict(precision @ known)))
 
 
-def _energy(precision: Shifted, values: jax.Array) -> jax.Array:
+def energy(precision: Shifted, values: jax.Array) -> jax.Array:
+    """(columns,) rᵀΓr."""
     return (values * (precision @ values)).sum(axis=0)
 
 
 @jax.custom_jvp
 def _schur_quadratic(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
     """(columns,) r_Lᵀ(Γ_LL − Γ_LU Γ_UU⁻¹ Γ_UL) r_L, which is the least rᵀΓr over r_U."""
-    return _energy(precision, known + _extension(precision, hidden, known))
+    return energy(precision, known + extension(precision, hidden, known))
 
 
 @_schur_quadratic.defjvp
 def _schur_quadratic_jvp(primals: Any, tangents: Any) -> Any:
     # At a minimum, r_U may be held fixed, which spares the backward pass a second solve.
     precision, hidden, known = primals
-    extension = _extension(precision, hidden, known)
+    filled = extension(precision, hidden, known)
 
-    def energy(alphas: Any, known: jax.Array) -> jax.Array:
-        return _energy(replace(precision, weights=alphas), known + extension)
+    def held_fixed(alphas: Any, known: jax.Array) -> jax.Array:
+        return energy(replace(precision, weights=alphas), known + filled)
 
-    return jax.jvp(energy, (precision.weights, known), (tangents[0].weights, tangents[2]))
+    return jax.jvp(held_fixed, (precision.weights, known), (tangents[0].weights, tangents[2]))

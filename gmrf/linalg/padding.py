@@ -1,7 +1,7 @@
 """Sizes are rounded up to buckets, so that one compiled program serves many graphs."""
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 SMALL = 4096  # up to here, padding costs far less than a compilation
 
@@ -20,6 +20,11 @@ def entry_bucket(entries: int, rows: int) -> int:
     if entries < 1 << 22:
         return 1 << int(max(entries, 16 * min(rows, SMALL)) - 1).bit_length()
     return bucket(entries)
+
+
+def grown(array: ArrayLike, shape: ArrayLike) -> np.ndarray:
+    """A copy of a larger `shape` that repeats its end, which for the arrays of a sparse matrix is padding."""
+    return np.pad(np.asarray(array), [(0, more) for more in np.subtract(shape, np.shape(array))], mode="edge")
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

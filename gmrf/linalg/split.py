@@ -9,6 +9,8 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from gmrf.linalg.padding import grown
+
 AXIS = "pieces"
 
 
@@ -26,11 +28,7 @@ class Split:
 
         def stack(*leaves: Any) -> jax.Array:
             shape = process_allgather(np.array([np.shape(leaf) for leaf in leaves], np.int32).max(axis=0)).max(axis=0)
-            padded = (
-                np.pad(np.asarray(leaf), [(0, more) for more in shape - np.shape(leaf)], mode="edge")[None]
-                for leaf in leaves
-            )
-            shards = list(map(jax.device_put, padded, mesh.local_devices))
+            shards = list(map(jax.device_put, (grown(leaf, shape)[None] for leaf in leaves), mesh.local_devices))
             sharding = NamedSharding(mesh, PartitionSpec(AXIS))
             return jax.make_array_from_single_device_arrays((mesh.size, *shape.tolist()), sharding, shards)
 

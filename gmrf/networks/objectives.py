@@ -7,9 +7,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from gmrf.learning.likelihood import energy, extension
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.cg import conjugate_gradients
-from gmrf.linalg.operators import Shifted
+from gmrf.linalg.operators import Operator, Shifted
 from gmrf.networks.labels import errors
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network
@@ -58,7 +59,7 @@ class CorrelatedLoss(eqx.Module):
         known = jnp.where(self.nodes.training[:, None], self.nodes.residuals(module), 0)
         # The form is the least rᵀΓr over r_U, so its gradient may hold r_U fixed and needs no second solve.
         field = known + self._propagated(jax.lax.stop_gradient(known))
-        return (field * (self.precision @ field)).sum() / self.nodes.training.sum()
+        return energy(self.precision, field).sum() / self.nodes.training.sum()
 
     def held_out_loss(self, module: Network) -> jax.Array:
         residuals = self.nodes.residuals(module)
@@ -66,5 +67,8 @@ class CorrelatedLoss(eqx.Module):
         return (left[:, 0] ** 2).mean(where=self.nodes.held_out)
 
     def _propagated(self, known: jax.Array) -> jax.Array:
-        block, pull = replace(self.precision, matrices=self.hidden.matrices), self.precision @ known
-        return self.hidden.extend(conjugate_gradients(block, -self.hidden.restrict(pull), SOLVE_RTOL, SOLVE_STEPS)[0])
+        return extension(self.precision, self.hidden, known, _rough_solve)
+
+
+def _rough_solve(operator: Operator, rhs: jax.Array) -> jax.Array:
+    return conjugate_gradients(operator, rhs, SOLVE_RTOL, SOLVE_STEPS)[0]

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from gmrf.estimators.data import NodeData
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.linalg.padding import bucket
+from gmrf.linalg.padding import bucket, grown
 from gmrf.networks.labels import errors, hold_out, scaled_targets
 from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.training import Schedule, polished_weights, train
@@ -144,11 +144,9 @@ def _stacked(batches: list[Batch]) -> Batch:
     room = max(8, 1 << (len(batches) - 1).bit_length())
 
     def stack(*leaves: Any) -> Any:
-        # Only the sparse matrices differ in length. They grow by entries of zero, which repeat the last position.
-        stacked = np.zeros((room, *np.max([leaf.shape for leaf in leaves], axis=0)), leaves[0].dtype)
-        for target, leaf in zip(stacked, map(np.asarray, leaves), strict=False):
-            target[..., : leaf.shape[-1]] = leaf
-            target[..., leaf.shape[-1] :] = leaf[..., -1:] if leaf.dtype.kind == "i" else 0
+        shape = np.max([leaf.shape for leaf in leaves], axis=0)  # only the sparse matrices differ
+        stacked = np.zeros((room, *shape), leaves[0].dtype)
+        stacked[: len(leaves)] = [grown(leaf, shape) for leaf in leaves]
         return jax.device_put(stacked)
 
     return jax.tree.map(stack, *batches)
