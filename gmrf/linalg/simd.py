@@ -30,6 +30,8 @@ def combine_rows(_: Any, lanes: Any, count: Any, entries: Any, span: Any, dense:
         tile = code.tile(count.literal_value, column)
         totals = [cgutils.alloca_once_value(builder, code.vector(None)) for _ in tile]
         with cgutils.for_range(builder, code.stop, start=code.start) as loop:
+            if lanes.literal_value >= 8:  # narrow rows are either close by or multiplied in strips
+                code.prefetch(code.dense, code.indices, loop.index, tile)
             code.add_entry(loop.index, tile, totals)
         for total, target in zip(totals, code.vectors(code.array(out, args[5]), row, tile), strict=True):
             builder.store(builder.load(total), target, align=1)
@@ -56,6 +58,7 @@ def scatter_rows(
                 targets = [code.vectors(result, code.word(rows, position), tile) for position in positions]
                 for position, totals in zip(positions, targets, strict=True):
                     code.prefetch(result, rows, position, tile)
+                    code.prefetch(code.dense, code.indices, position, tile)
                     code.add_entry(position, tile, totals)
 
     return types.void(lanes, count, entries, PAIR, dense, out, owners, types.int64), generate
@@ -127,7 +130,6 @@ class _Loop:
     def add_entry(self, position: Any, tile: list[Any], totals: list[Any]) -> None:
         """Add value · dense[index] to the vectors at `totals`. All are read first, since they may overlap."""
         builder = self._builder
-        self.prefetch(self.dense, self.indices, position, tile)
         value = self.spread(builder.extract_element(self.values(position, 1), INDEX(0)))
         sums = []
         for total, source in zip(
