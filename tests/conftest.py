@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import jax
@@ -5,6 +6,10 @@ import pytest
 from hypothesis import settings
 
 from tests.dense import AWKWARD_GRAPHS
+
+# On a GPU, the workers and the commands that tests start share one card, and dense references need full float32.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_default_matmul_precision", "highest")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -130,7 +130,10 @@ def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
         if is_numeric_dtype(column):
             return column
         text = column.astype(str)
-        return text.mask(text.str.match(r"\s*'*[=+@-].") & ~text.str.fullmatch(NUMBER["."]), "'" + text)
+        is_formula = text.str.contains("[=+@-]").to_numpy(bool, copy=True)  # the full pattern is slow
+        suspects = text[is_formula]
+        is_formula[is_formula] = suspects.str.match(r"\s*'*[=+@-].") & ~suspects.str.fullmatch(NUMBER["."])
+        return text.mask(is_formula, "'" + text)
 
     guarded = pd.concat([guard(column) for _, column in table.items()], axis=1)
     return guarded.set_axis(guard(pd.Series(table.columns)), axis=1)

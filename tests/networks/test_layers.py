@@ -89,6 +89,7 @@ def test_sparse_features_give_what_dense_ones_give(estimator):
     np.testing.assert_allclose(network(graph, sparse.csr_array(X)), network(graph, X), atol=1e-4)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only the CPU reorders a graph")
 def test_rows_follow_the_nodes_of_a_graph_that_is_reordered_on_the_device():
     order = np.random.default_rng(0).permutation(40_000)
     graph, X = gmrf.Graph.from_edges(np.column_stack([order[:-1], order[1:]])), features(40_000)
