@@ -59,7 +59,10 @@ def smoothed_rows(graph: Graph, X: np.ndarray, grid: Any, nodes: np.ndarray) -> 
     adjacency, alphas = normalized_adjacency(graph), np.asarray(grid, float)
     turns = np.array_split(X, max(1, min(X.shape[1], X.shape[1] * nodes.sum() // MAX_STORED_CELLS + 1)), axis=1)
     rows = adjacency.slots[nodes]
-    solved = [shifted_solutions(adjacency.matrix, adjacency.enter(turn), alphas, rows) for turn in turns]
+    solved = [
+        shifted_solutions(adjacency.for_width(turn.shape[1]).matrix, adjacency.enter(turn), alphas, rows)
+        for turn in turns
+    ]
     return (np.concatenate(solved, axis=2) if len(solved) > 1 else solved[0]) * (
         1 - np.outer(alphas, adjacency.scale[nodes] > 0)
     )[..., None]

@@ -35,7 +35,7 @@ class NormalizedAdjacency:
         parts: Wₜ for each edge type.
         edges_before, most_edges: if `weights` is one block of W's rows, how many edges start in earlier blocks,
             and how many in the fullest block.
-        is_scattered: whether the graph is large, and no order was found that keeps most neighbours close.
+        is_scattered: whether S goes in strips, as for a large graph on a CPU if no order keeps most neighbours close.
     """
 
     weights: csr_array
@@ -70,7 +70,7 @@ class NormalizedAdjacency:
         if self.num_nodes <= FITS_IN_CACHE:
             return sparse_matrix(self.to_scipy(), shape, symmetric=True)
         order = self.slots if self.order is None else self.order
-        if self.is_scattered and uses_cpu_kernels():
+        if self.is_scattered:
             return scaled_strips(self.weights, self.scale, order, self.slots, self.size)
         from gmrf.linalg.rearrange import scale_and_permute
 
@@ -90,10 +90,15 @@ class NormalizedAdjacency:
 
     def for_width(self, columns: int) -> "NormalizedAdjacency":
         """The same rows, with S in the form that suits so many columns: a strip of wide rows outgrows the cache."""
-        return self._by_rows if self.is_scattered and columns > MAX_STRIP_COLUMNS else self
+        return self.by_rows if columns > MAX_STRIP_COLUMNS else self
+
+    @property
+    def by_rows(self) -> "NormalizedAdjacency":
+        """The same rows, with S not in strips. A scattered graph keeps each form once it has been used."""
+        return self._twin if self.is_scattered else self
 
     @cached_property
-    def _by_rows(self) -> "NormalizedAdjacency":
+    def _twin(self) -> "NormalizedAdjacency":
         return replace(self, is_scattered=False)
 
     def assemble(self, build: Callable[["NormalizedAdjacency"], Any]) -> Any:
@@ -149,7 +154,7 @@ def normalized_adjacency(graph: Graph) -> NormalizedAdjacency:
     if graph not in _prepared:
         W, parts = graph.adjacency, tuple(graph.adjacency_by_type.values())
         order, distant_share = _local_order(W)
-        is_scattered = distant_share > 0.5 and graph.num_nodes > FAR_PAST_CACHE
+        is_scattered = distant_share > 0.5 and graph.num_nodes > FAR_PAST_CACHE and uses_cpu_kernels()
         remember(graph, NormalizedAdjacency(W, inverse_root(graph.degrees), order, parts, is_scattered=is_scattered))
     return _prepared[graph]
 

@@ -13,7 +13,7 @@ from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.inference.propagation import fill_rows, smooth_rows
-from gmrf.linalg.boundary import boundary
+from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
 
@@ -61,13 +61,23 @@ def correct_and_smooth(
     return shaped_like(graph, probabilities, adjacency.leave(scores))
 
 
+@boundary
 def corrected(graph: Graph, base: Any, classes: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> jax.Array:
     """The first stage, as rows on the device. `classes` holds column positions, and NaN where unknown."""
+    parts = _spread(graph, base, classes, alpha, isinstance(scale, str), rtol)
+    if is_traced(scale) and not is_traced(parts):
+        parts = jax.device_get(parts)  # solved in float64, which the caller's trace may not have
+    return _add(*parts, None if isinstance(scale, str) else scale)
+
+
+@boundary
+def _spread(graph: Graph, base: Any, classes: np.ndarray, alpha: float, is_free: bool, rtol: float | None) -> Any:
+    """The inputs on the device, and the errors once spread. Unless `is_free`, labelled errors are held fixed."""
     given, solver = _on_rows(graph, base, classes), Solver("Correcting", rtol)
-    if isinstance(scale, str):
-        return _add(given, smooth_rows(graph, _errors(given, 0), alpha, solver), None)
+    if is_free:
+        return given, smooth_rows(graph, _errors(given, 0), alpha, solver)
     hidden = normalized_adjacency(graph).enter(np.isnan(classes)[:, None])
-    return _add(given, fill_rows(graph, _errors(given, np.nan), hidden, alpha, solver), scale)
+    return given, fill_rows(graph, _errors(given, np.nan), hidden, alpha, solver)
 
 
 class _Given(NamedTuple):

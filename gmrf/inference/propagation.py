@@ -4,6 +4,7 @@ Here M = I + ωN with ω = α/(1 − α), which is (I − αS)/(1 − α) away f
 nodes and U the rest. All three functions can be differentiated in α and in the values.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -64,24 +65,20 @@ def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = No
     def smooth(columns: Any) -> Any:
         return adjacency.leave(smooth_rows(graph, adjacency.enter(columns), alpha, solver))
 
-    if not features.shape[1]:
-        return shaped_like(graph, X, features)
-    if features.shape[1] <= MAX_COLUMNS or is_traced(features, alpha):
-        return shaped_like(graph, X, smooth(features))
-    smoothed = np.empty_like(features)
-    for start in range(0, features.shape[1], MAX_COLUMNS):
-        turn = slice(min(start, features.shape[1] - MAX_COLUMNS), start + MAX_COLUMNS)  # all of one width
-        smoothed[:, turn] = smooth(features[:, turn])
-    return shaped_like(graph, X, smoothed)
+    return shaped_like(graph, X, _in_turns(smooth, features, alpha))
 
 
-def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> jax.Array:
+def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> Any:
     """`smooth_features`, from and to rows on the device."""
     adjacency, precision = normalized_adjacency(graph), unit_precision(graph, alpha, rows.shape[1])
     if len(precision.weights) > 1:
         raise ValueError("Features are smoothed with one alpha, not with one for each edge type.")
-    rhs = _damp(_in_working_dtype(rows, alpha), precision.weights[0], adjacency.enter(adjacency.scale[:, None] > 0))
-    return replace(solver, condition=condition_bound(precision))(precision, rhs)
+    solver, is_connected = replace(solver, condition=condition_bound(precision)), adjacency.enter(adjacency.scale > 0)
+
+    def smooth(columns: Any) -> jax.Array:
+        return solver(precision, _damp(columns, precision.weights[0], is_connected[:, None]))
+
+    return _in_turns(smooth, _in_working_dtype(rows, alpha), alpha) if rows.shape[1] else rows
 
 
 def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> jax.Array:
@@ -89,6 +86,16 @@ def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver
     precision, labels = unit_precision(graph, alpha, labels.shape[1]), _in_working_dtype(labels, alpha)
     block, solver = principal_block(precision.matrices, hidden), replace(solver, condition=condition_bound(precision))
     return _merge(block, labels, solver(replace(precision, matrices=block.matrices), _pull(precision, block, labels)))
+
+
+def _in_turns(solve: Callable[[Any], Any], columns: Any, alpha: Any) -> Any:
+    if columns.shape[1] <= MAX_COLUMNS or is_traced(columns, alpha):
+        return solve(columns)
+    columns, solved = np.asarray(columns), np.empty(columns.shape)
+    for start in range(0, columns.shape[1], MAX_COLUMNS):
+        turn = slice(min(start, columns.shape[1] - MAX_COLUMNS), start + MAX_COLUMNS)  # all of one width
+        solved[:, turn] = solve(columns[:, turn])
+    return solved
 
 
 def _is_missing(values: Any) -> Any:
@@ -121,5 +128,5 @@ def _merge(block: Block, labels: jax.Array, filled: jax.Array) -> jax.Array:
 def _in_working_dtype(values: Any, alpha: Any) -> Any:
     """Traced values set the precision. Failing those, a traced α does."""
     if is_traced(alpha) and not is_traced(values):
-        return jnp.asarray(values, jnp.result_type(float, *jax.tree.leaves(alpha)))
+        return jnp.asarray(np.asarray(values), jnp.result_type(float, *jax.tree.leaves(alpha)))
     return values

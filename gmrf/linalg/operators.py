@@ -1,4 +1,4 @@
-"""Symmetric operators built from sparse matrices. Each is a pytree that works in its argument's dtype."""
+"""Operators built from matrices. Each is a pytree; all but `Outer` work in their argument's dtype."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol

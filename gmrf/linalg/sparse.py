@@ -42,7 +42,7 @@ class SparseMatrix:
         raise NotImplementedError
 
     def entry_rows(self) -> jax.Array:
-        """The row of each of `indices`. It means nothing in the padding, where `values` are 0."""
+        """The row of each of `indices`, in the forms that go by rows. It means nothing where `values` are 0."""
         raise NotImplementedError
 
     def squared_entries(self) -> Self:

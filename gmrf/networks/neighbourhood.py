@@ -11,8 +11,6 @@ from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.sparse import SparseMatrix
 
-USUAL_WIDTH = 32
-
 
 class Neighbourhood(eqx.Module):
     """Every method maps padded (size, columns) rows to the same. Weights count in units of their mean.
@@ -27,7 +25,7 @@ class Neighbourhood(eqx.Module):
 
     @classmethod
     def of(cls, graph: Graph) -> "Neighbourhood":
-        adjacency = normalized_adjacency(graph).for_width(USUAL_WIDTH)
+        adjacency = normalized_adjacency(graph).by_rows  # layers are wide, and `max` reads the rows
         unit = graph.adjacency.data.mean() if graph.num_edges else 1.0
         return cls(adjacency.matrix, adjacency.enter((graph.degrees[:, None] / unit).astype(np.float32)))
 

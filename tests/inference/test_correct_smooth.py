@@ -61,6 +61,21 @@ def test_the_gradient_matches_finite_differences(scale):
         np.testing.assert_allclose(jax.jit(jax.grad(score))(point), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("traced", ["smoothing_alpha", "scale"])
+def test_a_stage_with_nothing_traced_is_still_solved_in_float64(traced):
+    def score(value):
+        settings = {"smoothing_alpha": 0.3, "scale": "auto"} | {traced: value}
+        return correct_and_smooth(GRAPH, BASE, LABELS, 0.99999, **settings)[:, 0].var()
+
+    assert jax.grad(score)(0.5) == pytest.approx((score(0.51) - score(0.49)) / 0.02, rel=0.01)
+
+
+def test_many_classes_are_solved_in_turns_to_the_same_scores():
+    scores = correct_and_smooth(GRAPH, np.pad(BASE, [(0, 0), (67, 0)]), LABELS + 67, 0.8, 0.6)
+    np.testing.assert_allclose(scores[:, 67:], correct_and_smooth(GRAPH, BASE, LABELS, 0.8, 0.6), atol=1e-5)
+    np.testing.assert_array_equal(scores[:, :67], 0)
+
+
 def test_classes_may_be_named():
     expected = correct_and_smooth(GRAPH, BASE, LABELS, 0.8, 0.6)
     for names in (["z", "a", "m"], [-1, 0, 1]):

@@ -77,14 +77,15 @@ class LowRank:
     def _leading_directions(self, negligible: float, seed: int) -> _Nystrom:
         count = len(self._labelled)
         rank = max(1, int(min(max(np.sqrt(MAX_WORK / count), USUAL_RANK), MAX_CELLS / count)))
+        step = RANK_STEP if rank >= RANK_STEP else 1
         centres = self._blocks(np.random.default_rng(seed).permutation(self._labelled)[: min(2 * rank, MAX_CENTRES)])[1]
         if self._kernel is None:
             return _Nystrom(centres[:0], centres.dtype.type(-np.inf), np.empty((0, 0), centres.dtype))
         log_weight = centres.dtype.type(self._kernel.theta[-1])
         values, vectors = eigh(matern(centres, centres, log_weight)[0], driver="evd", check_finite=False)
         floor = max(negligible * len(centres) / count, np.finfo(centres.dtype).eps * values[-1])
-        kept = np.flatnonzero(values > floor)[::-1][:rank]
-        spare_centres, spare_directions = (0, -len(centres) % RANK_STEP), (0, -len(kept) % RANK_STEP)
+        kept = np.flatnonzero(values > floor)[::-1][: rank - rank % step]
+        spare_centres, spare_directions = (0, -len(centres) % RANK_STEP), (0, -len(kept) % step)
         basis = np.pad(vectors[:, kept] / np.sqrt(values[kept]), [spare_centres, spare_directions])
         return jax.device_put(_Nystrom(np.pad(centres, [spare_centres, (0, 0)]), log_weight, basis))
 
