@@ -66,7 +66,8 @@ class HiddenCells:
         self.graph, self.mask = precision.graph, hidden[:, columns]
         self.precision = precision.in_basis(np.diag(units)[:, columns])
         self.units = np.broadcast_to(units, hidden.shape)[hidden]
-        self.batch = max(1, columns_per_turn(self.graph) // min(4, self.mask.shape[1]))
+        most = max(1, columns_per_turn(self.graph) // min(4, self.mask.shape[1]))
+        self.batch = 1 << most.bit_length() - 1  # so that a large graph makes no more draws than a small one
         self._adjacency, self._fields = normalized_adjacency(self.graph), self.precision.fields()
 
     @cached_property

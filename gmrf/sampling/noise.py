@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.random import threefry_2x32
 from scipy.sparse import csc_array, triu
 
 from gmrf.graph import Graph
@@ -20,7 +21,7 @@ from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
 from gmrf.linalg.split import summed
 from gmrf.models import edge_parts
 
-EDGES_PER_BLOCK = 256
+BLOCK = 256  # rows of variates; it divides every bucket
 
 
 @jax.tree_util.register_dataclass
@@ -48,9 +49,9 @@ def incidences(graph: Graph, num_types: int) -> tuple[Incidence, ...]:
 
 def _incidence(part: NormalizedAdjacency) -> Incidence:
     edges = triu(part.weights, format="coo")
-    first_block, skipped = divmod(part.edges_before, EDGES_PER_BLOCK)
+    first_block, skipped = divmod(part.edges_before, BLOCK)
     width = skipped + edges.nnz
-    room = bucket(max(edges.nnz, part.most_edges, 3 * min(part.size, 1024)) + EDGES_PER_BLOCK)
+    room = bucket(max(edges.nnz, part.most_edges, 3 * min(part.size, 1024)) + BLOCK)
 
     def end(nodes: np.ndarray) -> SparseMatrix:
         starts = np.arange(-skipped, edges.nnz + 1).clip(0)
@@ -59,12 +60,26 @@ def _incidence(part: NormalizedAdjacency) -> Incidence:
         return sparse_matrix(matrix, (part.size, room), symmetric=True)
 
     share = part.enter(part.weights.sum(axis=1) * part.scale**2)[:, None]
-    return Incidence(tuple(map(end, edges.coords)), share, first_block + np.arange(room // EDGES_PER_BLOCK))
+    return Incidence(tuple(map(end, edges.coords)), share, first_block + np.arange(room // BLOCK))
 
 
 def random_key(rng: np.random.Generator) -> jax.Array:
     bits = jax.device_put(rng.integers(2**32, size=2, dtype=np.uint32))
     return jax.random.wrap_key_data(bits, impl="threefry2x32")
+
+
+def standard_normal(key: jax.Array, blocks: jax.Array, columns: int) -> jax.Array:
+    """(blocks × BLOCK, columns) float32 variates, where each block depends only on the key and on its number.
+
+    Each hash gives two words and both are used, which takes half the time of `jax.random.normal`.
+    """
+
+    def words(number: jax.Array) -> jax.Array:
+        seed = jax.random.bits(jax.random.fold_in(key, number), (2,), jnp.uint32)
+        return threefry_2x32((seed[0], seed[1]), jnp.arange(BLOCK * columns, dtype=jnp.uint32))
+
+    uniform = ((jax.vmap(words)(blocks) >> 9).astype(jnp.float32) + 0.5) * 2**-22 - 1  # exact, and inside (−1, 1)
+    return 2**0.5 * jax.lax.erf_inv(uniform).reshape(-1, columns)
 
 
 @jax.jit
@@ -73,16 +88,14 @@ def precision_noise(incidences: tuple[Incidence, ...], alphas: jax.Array, key: j
     node_key, *edge_keys = jax.random.split(key, 1 + len(incidences))
     parts = [summed(_edge_noise, *arguments) for arguments in zip(incidences, alphas, edge_keys, strict=True)]
     noise, variance = map(sum, zip(*parts, strict=True))
-    return noise + jnp.sqrt(jnp.maximum(1 - variance, 0)) * jax.random.normal(node_key, jnp.shape(noise), jnp.float32)
+    rows, columns = jnp.shape(noise)
+    own = standard_normal(node_key, jnp.arange(rows // BLOCK), columns)
+    return noise + jnp.sqrt(jnp.maximum(1 - variance, 0)) * own
 
 
 def _edge_noise(incidence: Incidence, alpha: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Eᵀz for one type of edge, and its variance at each node."""
-
-    def block(number: jax.Array) -> jax.Array:
-        return jax.random.normal(jax.random.fold_in(key, number), (EDGES_PER_BLOCK, len(alpha)), jnp.float32)
-
-    variates = jax.vmap(block)(incidence.blocks).reshape(-1, len(alpha))
+    variates = standard_normal(key, incidence.blocks, len(alpha))
     heads, tails = (end @ variates for end in incidence.ends)
     strength = jnp.abs(alpha)
     return jnp.sqrt(strength) * (heads - jnp.sign(alpha) * tails), strength * incidence.share.astype(alpha.dtype)
