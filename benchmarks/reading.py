@@ -1,5 +1,7 @@
 """Time `read_graph` on an edge CSV with text ids, beside pandas.read_csv, factorize and a SciPy CSR matrix.
 
+`read_nodes` is timed too, on a long and a wide table of numbers, beside pandas.read_csv alone.
+
 python -m benchmarks.reading [--edges 10000000] [--nodes 1000000] [--repeats 1]
 """
 
@@ -15,7 +17,8 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy import sparse
 
-from gmrf.graph import GraphWarning, read_graph
+from benchmarks.harness import race, relative_error
+from gmrf.graph import GraphWarning, read_graph, read_nodes
 
 
 def write_edges(path, num_edges, num_nodes):
@@ -46,6 +49,19 @@ def check_same_graph(ours, theirs):
     np.testing.assert_allclose(pd.Series(our_W @ marks.to_numpy(), our_nodes)[their_nodes], their_sums)
 
 
+def race_tables(path):
+    for shape in [(200_000, 30), (5_000, 1_000)]:
+        table = pd.DataFrame(np.random.default_rng(0).normal(size=shape).round(5))
+        table.add_prefix("x").rename_axis("node").to_csv(path)
+        race(
+            f"{shape[0]:,} rows of {shape[1]:,} numbers",
+            lambda: read_nodes(path).to_numpy(),
+            lambda: pd.read_csv(path, index_col=0).to_numpy(),
+            relative_error,
+            repeats=3,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, default=10_000_000)
@@ -54,6 +70,7 @@ def main():
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
+        race_tables(Path(folder, "nodes.csv"))
         path = Path(folder, "edges.csv")
         write_edges(path, arguments.edges, arguments.nodes)
         print(f"{arguments.edges:,} edges among {arguments.nodes:,} ids, {path.stat().st_size / 1e6:.0f} MB")

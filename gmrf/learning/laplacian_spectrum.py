@@ -23,10 +23,8 @@ class LaplacianSpectrum:
 
     def __init__(self, graph: Graph, method: str = "auto", seed: int = 0) -> None:
         adjacency, size = normalized_adjacency(graph), graph.num_nodes
-        S, (self._num_zeros, component) = (
-            adjacency.to_scipy(),
-            connected_components(graph.adjacency, connection="strong"),
-        )
+        S = adjacency.to_scipy()
+        self._num_zeros, component = connected_components(graph.adjacency, connection="strong")  # needs no transpose
         self.is_exact = method == "exact" or (method == "auto" and size <= DENSE_BY_DEFAULT)
         if self.is_exact:
             if size > MAX_DENSE_NODES:

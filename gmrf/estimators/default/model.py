@@ -94,10 +94,8 @@ class Problem:
             # Where walks soon leave the pilot's region, it cannot weigh the wide fields, which cost the most.
             is_seen = np.median(variances, axis=1) > FAINT
             fields, blocks = tuple(compress(fields, is_seen)), blocks[is_seen]
-        pilot, starts = (
-            Pilot(places, self.inputs.at(nodes), blocks),
-            starting_processes(self.inputs, fields, self.Y.shape[1]),
-        )
+        pilot = Pilot(places, self.inputs.at(nodes), blocks)
+        starts = starting_processes(self.inputs, fields, self.Y.shape[1])
 
         def fit(name: str) -> ProcessFit:
             return maximise(starts[name], pilot.columns, blocks, self.Y[places], warps=name == "flexible")
