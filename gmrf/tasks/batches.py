@@ -146,7 +146,8 @@ def _stacked(batches: list[Batch]) -> Batch:
     def stack(*leaves: Any) -> Any:
         shape = np.max([leaf.shape for leaf in leaves], axis=0)  # only the sparse matrices differ
         stacked = np.zeros((room, *shape), leaves[0].dtype)
-        stacked[: len(leaves)] = [grown(leaf, shape) for leaf in leaves]
+        for place, leaf in enumerate(leaves):
+            stacked[place] = grown(leaf, shape)
         return jax.device_put(stacked)
 
     return jax.tree.map(stack, *batches)

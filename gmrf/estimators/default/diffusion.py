@@ -38,6 +38,12 @@ def stacked(polynomials: list[np.ndarray]) -> np.ndarray:
     return np.array([np.pad(part, (0, length - len(part))) for part in polynomials])
 
 
+def widened(columns: np.ndarray, step: int | None = None) -> np.ndarray:
+    """With columns of zeros up to a multiple of `step`: few widths, so few compilations."""
+    count = columns.shape[1]
+    return np.pad(columns, [(0, 0), (0, -count % (step or (4 if count > 2 else 1)))])
+
+
 def filtered(adjacency: NormalizedAdjacency, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """f(S) `columns`, in their dtype."""
     result = np.empty_like(columns)
@@ -45,8 +51,7 @@ def filtered(adjacency: NormalizedAdjacency, coefficients: np.ndarray, columns: 
     for start in range(0, columns.shape[1], WIDTH):
         part = columns[:, start : start + WIDTH]
         count = part.shape[1]
-        step = 16 if adjacency.size <= SMALL else 4 if count > 2 else 1  # few widths, so few compilations
-        image = product(operator, adjacency.enter(np.pad(part, [(0, 0), (0, -count % step)])))
+        image = product(operator, adjacency.enter(widened(part, 16 if adjacency.size <= SMALL else None)))
         result[:, start : start + count] = adjacency.leave(image)[:, :count]
     return result
 

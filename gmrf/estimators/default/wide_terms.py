@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import issparse
 
-from gmrf.estimators.default.diffusion import WIDTH
+from gmrf.estimators.default.diffusion import WIDTH, widened
 from gmrf.estimators.default.fields import Field, by_view
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.terms import Ridge, Varying
@@ -39,10 +39,7 @@ class Pruned:
 
     def covariance(self, inputs: Inputs, all_fields: tuple[Field, ...], outputs: int) -> Operator:
         fields, carriers = tuple(all_fields[place] for place in self.term.fields), self.carriers
-        if carriers.shape[1] * outputs <= WIDTH:
-            carriers = np.pad(carriers, [(0, 0), (0, -carriers.shape[1] % (4 if carriers.shape[1] > 2 else 1))])[None]
-        else:
-            carriers = carriers.T[..., None]
+        carriers = widened(carriers)[None] if carriers.shape[1] * outputs <= WIDTH else carriers.T[..., None]
         by_part = (
             inputs.views[view].covariance(
                 [fields[k] for k in places], self.term.mixture[places], carriers.shape[2] * outputs
