@@ -18,7 +18,7 @@ import pyarrow.csv
 from scipy import sparse
 
 from benchmarks.harness import race, relative_error
-from gmrf.graph import GraphWarning, read_graph, read_nodes
+from gmrf import GraphWarning, read_graph, read_nodes
 
 
 def write_edges(path, num_edges, num_nodes):

@@ -19,11 +19,11 @@ from .estimators.saving import load as load
 from .estimators.saving import save as save
 from .graph import Graph as Graph
 from .graph import GraphWarning as GraphWarning
-from .graph import read_features as read_features
-from .graph import read_graph as read_graph
-from .graph import read_nodes as read_nodes
-from .graph import write_table as write_table
 from .graph.split import split_graph as split_graph
+from .io import read_features as read_features
+from .io import read_graph as read_graph
+from .io import read_nodes as read_nodes
+from .io import write_table as write_table
 from .linalg.solver import ConvergenceError as ConvergenceError
 from .methods import standard_methods as standard_methods
 from .models import AttributeModel as AttributeModel

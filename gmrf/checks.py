@@ -1,8 +1,10 @@
-"""Checks of plain settings, which every layer makes at its door."""
+"""Checks of plain settings and arrays, which every layer makes at its door."""
 
 from collections.abc import Collection
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 METHODS = ("auto", "exact", "stochastic")
 
@@ -17,3 +19,13 @@ def check_counts(**settings: Any) -> None:
     for name, value in settings.items():
         if not isinstance(value, Integral) or value < 1:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array as a plain one, with NaN in its masked numbers and None in its other masked cells."""
+    if not np.ma.isMaskedArray(values):
+        return values
+    if not values.mask.any():
+        return values.data
+    unknown: Any = np.nan if values.dtype.kind in "fiu" else None
+    return np.where(values.mask, unknown, values.data)

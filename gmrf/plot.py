@@ -13,8 +13,10 @@ from matplotlib.colors import ListedColormap
 from scipy.sparse.csgraph import dijkstra
 from scipy.special import chdtri, ndtri
 
+from gmrf.atomic import atomic_write
 from gmrf.estimators.data import holds_classes
-from gmrf.graph import Graph, atomic_write
+from gmrf.graph import Graph
+from gmrf.graph.points import longitude_and_latitude
 from gmrf.inference import lgc_response, sgc_response
 from gmrf.learning import CorrelationFit
 from gmrf.synthetic import generate
@@ -160,6 +162,8 @@ def _draw(ax: Axes, graph: Graph, colours: np.ndarray, positions: Any, style: di
         key = plt.cm.ScalarMappable(plt.Normalize(style["vmin"], style["vmax"]), style["cmap"])
         positions.geometry.plot(ax=ax, color=key.to_rgba(colours), edgecolor="white", linewidth=0.2)
         return key
+    if isinstance(positions, pd.DataFrame):
+        positions = positions[longitude_and_latitude(positions) or positions.columns]
     points = np.asarray(positions, float)
     if graph.num_edges <= MAX_DRAWN_EDGES:
         ax.add_collection(LineCollection(list(points[graph.edges()]), colors="#cccccc", linewidths=0.3, zorder=0))

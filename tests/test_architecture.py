@@ -1,6 +1,7 @@
 """Imports point up the layout, never down."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gmrf"
 LAYERS = [
-    *("checks", "linalg", "graph", "models", "sampling", "inference", "learning", "synthetic", "estimators"),
-    *("networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
+    *("checks", "atomic", "linalg", "graph", "io", "models", "sampling", "inference", "learning", "synthetic"),
+    *("estimators", "networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
 ]
 
 
@@ -41,3 +42,16 @@ def test_a_layer_imports_only_earlier_ones(layer):
 
 def test_every_layer_is_listed():
     assert {path.stem for path in PACKAGE.iterdir()} - {"__init__", "__pycache__", "py"} == set(LAYERS)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    imports = {module: set() for module in paths}
+    for module, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                imports[module] |= {
+                    node.module,
+                    *(f"{node.module}.{alias.name}" for alias in node.names),
+                } & paths.keys()
+    assert len(list(TopologicalSorter(imports).static_order())) == len(paths)

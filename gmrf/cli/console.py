@@ -50,7 +50,7 @@ class Display:
 
     def report(self, summary: Any, table: Any = None, output: Path | None = None) -> None:
         """Show a `Summary`, and write `table` to `output`; without one, the table takes stdout."""
-        from gmrf.graph import write_table
+        from gmrf.io import write_table
 
         if output is not None:
             write_table(table, output)

@@ -37,7 +37,7 @@ def fit_model(
     import pandas as pd
 
     from gmrf.estimators.summary import Summary
-    from gmrf.graph import find_column
+    from gmrf.io import find_column
 
     check_outputs([output], [edges, nodes])
     with display.working("Fitting"):

@@ -39,14 +39,15 @@ class Reading:
     edge_sheet: Annotated[str | None, _option("The workbook's sheet of edges.", "NAME")] = None
 
     def table(self, path: Path, columns: Iterable[str] | None = None, text: Iterable[str] = ()) -> Any:
-        from gmrf.graph import read_nodes
+        from gmrf.io import read_nodes
 
         layout = {"skip": self.skip, "header": self.header, "sheet": self.sheet}
         return read_nodes(path, self.id_column, columns, [*text, *names(self.text)], **layout, **self._format())
 
     def graph(self, path: Path, nodes: Any = None) -> Any:
         """What was tidied is left in `graph.notes`, for the summary."""
-        from gmrf.graph import GraphWarning, read_graph
+        from gmrf.graph import GraphWarning
+        from gmrf.io import read_graph
 
         ends = names(self.ends) or None
         try:
@@ -60,7 +61,7 @@ class Reading:
 
     def problem(self, edges: Path, nodes: Path, target: str, features: str | None, task: Task) -> tuple[Any, ...]:
         """The graph, X and y. Class labels stay as they were typed."""
-        from gmrf.graph import find_column
+        from gmrf.io import find_column
 
         columns = None if features is None else [*([] if is_feature_file(features) else names(features)), target]
         table = self.table(nodes, columns, [target] if task == Task.classification else [])
@@ -90,7 +91,7 @@ def is_feature_file(features: str | None) -> bool:
 
 
 def feature_file(path: Any, num_nodes: int) -> Any:
-    from gmrf.graph import read_features
+    from gmrf.io import read_features
 
     X = read_features(path)
     if X.shape[0] != num_nodes:

@@ -78,12 +78,11 @@ def links(
 
 def _listed(reading: Reading, path: Path, nodes: Any, column: str | None = None) -> tuple[Any, Any]:
     """An edge list row by row, which a graph would merge and reorder: its pairs, and the text of a column."""
-    from gmrf.graph import TableOptions
-    from gmrf.graph.edge_lists import read_edges
-    from gmrf.graph.layout import read_cells
+    from gmrf.io.graphs import TableOptions, listed_edges
 
-    cells = read_cells(path, TableOptions(**reading.edge_options()), "edges")
-    listed = read_edges(cells, nodes, None, column, names(reading.ends) or None)
+    listed = listed_edges(
+        path, nodes, None, column, names(reading.ends) or None, TableOptions(**reading.edge_options())
+    )
     return nodes.to_numpy()[listed.pairs], listed.types
 
 

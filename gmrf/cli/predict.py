@@ -87,7 +87,7 @@ def _for_saved(
     """The graph, X and y, read as the saved model needs them. The table need not have the model's target."""
     import pandas as pd
 
-    from gmrf.graph.cells import UnknownColumn
+    from gmrf.io.cells import UnknownColumn
 
     if not hasattr(estimator, "data_"):
         raise ValueError(f"The saved file holds a {type(estimator).__name__}, not a fitted estimator of node values.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gmrf.atomic import PathLike, atomic_write
 from gmrf.estimators.records import Decoder, Encoder
-from gmrf.graph.storage import PathLike, atomic_write
 
 FORMAT, VERSION = "gmrf", 1
 MANIFEST, CHECKSUM = "model.json", "checksum.txt"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gmrf.checks import unmasked
 from gmrf.graph.ids import as_ids, as_nodes, ascending, check_size, factorize, locate
 
 MAX_EDGES = 1_000_000_000  # both directions of each must fit 32-bit indices
@@ -33,6 +34,7 @@ class Edges(NamedTuple):
     weights: Any = None
     types: Any = None
     directed: bool = False  # whether an edge listed once goes one way only
+    notes: tuple[str, ...] = ()  # what the source held that these do not
 
     @classmethod
     def numbered(cls, size: int, pairs: np.ndarray) -> Edges:
@@ -70,7 +72,7 @@ def endpoints(pairs: Any) -> np.ndarray | pd.Index:
             advice = " Transpose it, or use Graph.from_pyg." if pairs.shape[0] == 2 else ""
             raise ValueError(f"pairs must have shape (edges, 2), not {tuple(pairs.shape)}.{advice}")
         if not isinstance(pairs, pd.DataFrame):
-            return np.asarray(pairs)
+            return np.asarray(unmasked(pairs))
         if pairs.dtypes.nunique() > 1:  # int64 and uint64 would meet in float64, and lose digits
             return as_ids([*pairs.iloc[:, 0], *pairs.iloc[:, 1]])
         if pairs.dtypes.iloc[0] in (np.int32, np.int64):
@@ -100,7 +102,7 @@ def number_edges(ends: np.ndarray | pd.Index, nodes: Any, source: str = "the edg
 
 
 def checked_weights(weights: Any, pairs: np.ndarray, nodes: pd.Index) -> np.ndarray:
-    weights = np.asarray(weights)
+    weights = np.asarray(unmasked(weights))
     if weights.shape != (len(pairs),):
         raise ValueError(f"weights must have one number per edge, shape ({len(pairs)},), not {weights.shape}.")
     if weights.dtype.kind == "c":
@@ -119,7 +121,7 @@ def checked_weights(weights: Any, pairs: np.ndarray, nodes: pd.Index) -> np.ndar
 
 def rows_by_type(types: Any, num_edges: int) -> dict[Hashable, np.ndarray]:
     """A mask of the edges of each type, with the types in ascending order."""
-    codes, names = factorize(as_ids(types))
+    codes, names = factorize(as_ids(unmasked(types)))
     if len(codes) != num_edges:
         raise ValueError(f"types must have one name per edge: {num_edges}, not {len(codes)}.")
     if (codes < 0).any():

@@ -1,19 +1,18 @@
-"""Edges from the objects of other libraries, and back."""
-
-from __future__ import annotations
+"""Edges from the objects of other libraries, and back. `Graph` calls these, so they know only its parts."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gmrf.graph.build import MAX_EDGES, Edges
+from gmrf.checks import unmasked
+from gmrf.graph.build import Edges
 from gmrf.graph.ids import as_ids, as_nodes, check_size, locate
 
-if TYPE_CHECKING:
-    from gmrf.graph.graph import Graph
+Parts = dict[Hashable, sparse.csr_array]  # W for each edge type, or under None if the edges have no types
 
 
 def optional(package: str, purpose: str) -> Any:
@@ -24,7 +23,7 @@ def optional(package: str, purpose: str) -> Any:
 
 
 def from_adjacency(W: Any, nodes: Any) -> Edges:
-    W = W if sparse.issparse(W) or isinstance(W, pd.DataFrame) else np.asarray(W)
+    W = W if sparse.issparse(W) or isinstance(W, pd.DataFrame) else np.asarray(unmasked(W))
     if W.ndim != 2 or W.shape[0] != W.shape[1]:
         raise ValueError(f"W must be square, not {W.shape}. For a list of edges, use Graph.from_edges.")
     check_size(W.shape[0])
@@ -42,37 +41,6 @@ def from_adjacency(W: Any, nodes: Any) -> Edges:
     return Edges.of_matrix(entries.tocoo(copy=False)).named(nodes)
 
 
-def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool) -> Edges:
-    from scipy.spatial import KDTree
-
-    if isinstance(points, pd.DataFrame):
-        if nodes is not None:
-            raise ValueError("A DataFrame of points gives the nodes by its index. Leave out nodes.")
-        nodes = points.index
-    points = np.asarray(points, np.float64)
-    if points.ndim != 2 or (geographic and points.shape[1] != 2):
-        raise ValueError(f"points must have shape (nodes, {2 if geographic else 'dimensions'}), not {points.shape}.")
-    if not np.isfinite(points).all():
-        raise ValueError(f"Row {np.isfinite(points).all(axis=1).argmin()} of the points is missing or infinite.")
-    size = len(points)
-    most = min(size - 1, MAX_EDGES // max(size, 1))
-    if neighbours != int(neighbours) or not 1 <= neighbours <= most:
-        raise ValueError(f"With {size:,} points, neighbours must be from 1 to {most:,}, not {neighbours}.")
-    if geographic:
-        if (abs(points[:, 1]) > 90).any():
-            raise ValueError("Geographic points are (longitude, latitude), but the second column exceeds 90.")
-        longitude, latitude = np.radians(points.T)
-        radius = np.cos(latitude)
-        points = np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
-
-    _, nearest = KDTree(points).query(points, int(neighbours) + 1, workers=-1)
-    is_self = nearest == np.arange(size)[:, None]
-    is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
-    sources = np.repeat(np.arange(size), int(neighbours))
-    chosen = sparse.csr_array((np.ones(len(sources), bool), (sources, nearest[~is_self])), shape=(size, size))
-    return Edges.of_matrix((chosen + chosen.T).tocoo()).named(nodes)
-
-
 def from_networkx(network: Any, weight: str | None, edge_type: str | None) -> Edges:
     position = {node: row for row, node in enumerate(network)}
     edges = list(network.edges(data=True))
@@ -84,12 +52,12 @@ def from_networkx(network: Any, weight: str | None, edge_type: str | None) -> Ed
     return Edges(as_nodes(position), pairs, weights, types, network.is_directed())
 
 
-def to_networkx(graph: Graph) -> Any:
+def to_networkx(nodes: pd.Index, parts: Parts) -> Any:
     networkx = optional("networkx", "Graph.to_networkx")
-    network = networkx.MultiGraph() if graph.edge_types else networkx.Graph()
-    ids = graph.nodes.tolist()
+    network = networkx.Graph() if None in parts else networkx.MultiGraph()
+    ids = nodes.tolist()
     network.add_nodes_from(ids)
-    for name, W in (graph.adjacency_by_type or {None: graph.adjacency}).items():
+    for name, W in parts.items():
         upper = sparse.triu(W, format="coo")
         edges = zip(upper.row.tolist(), upper.col.tolist(), upper.data.tolist(), strict=True)
         attributes = {} if name is None else {"type": name}
@@ -97,7 +65,7 @@ def to_networkx(graph: Graph) -> Any:
     return network
 
 
-def from_pyg(data: Any, nodes: Any) -> Edges:
+def from_pyg(data: Any, nodes: Any, weight: str | None) -> Edges:
     def array(value: Any) -> Any:
         return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
@@ -106,22 +74,31 @@ def from_pyg(data: Any, nodes: Any) -> Edges:
         raise ValueError(f"Expected a Data object or an edge_index of shape (2, edges), not {edge_index.shape}.")
     nodes = None if nodes is None else as_ids(nodes)
     size = getattr(data, "num_nodes", None) or (edge_index.max(initial=-1) + 1 if nodes is None else len(nodes))
-    weights, types = (array(getattr(data, name, None)) for name in ("edge_weight", "edge_type"))
+    weights, types = (array(getattr(data, name or "", None)) for name in (weight, "edge_type"))
+    if weights is None and weight not in (None, "edge_weight"):
+        raise ValueError(f"The Data object has no attribute called {weight!r}.")
+    unused = [name for name in ("edge_attr", "weight") if getattr(data, name, None) is not None]
+    notes = tuple(
+        f"Left out the Data object's {name}. If it is one weight for each edge, pass weight={name!r}; "
+        "to use one of its columns, set data.edge_weight to that; to ignore it, pass weight=None."
+        for name in (unused if weight == "edge_weight" else [])
+    )
+    weights = np.ravel(weights) if np.shape(weights)[1:] == (1,) else weights
     edges = Edges.numbered(int(size), edge_index.T).named(nodes)
-    return edges._replace(weights=weights, types=types, directed=True)
+    return edges._replace(weights=weights, types=types, directed=True, notes=notes)
 
 
-def to_pyg(graph: Graph) -> Any:
+def to_pyg(nodes: pd.Index, by_type: Parts) -> Any:
     Data = optional("torch_geometric", "Graph.to_pyg").data.Data
     import torch
 
-    parts = [W.tocoo() for W in graph.adjacency_by_type.values() or [graph.adjacency]]
+    parts = [W.tocoo() for W in by_type.values()]
     edge_index = np.hstack([part.coords for part in parts]).astype(np.int64)
-    data = Data(edge_index=torch.from_numpy(edge_index), num_nodes=graph.num_nodes)
+    data = Data(edge_index=torch.from_numpy(edge_index), num_nodes=len(nodes))
     weights = np.concatenate([part.data for part in parts])
     if (weights != 1).any():
         data.edge_weight = torch.tensor(weights, dtype=torch.get_default_dtype())
-    if graph.edge_types:
+    if None not in by_type:
         data.edge_type = torch.from_numpy(np.repeat(range(len(parts)), [part.nnz for part in parts]))
     return data
 
@@ -178,8 +155,8 @@ def _unstandardised(P: sparse.csr_array) -> sparse.csr_array:
     return W if is_symmetric else P
 
 
-def to_libpysal(graph: Graph) -> Any:
+def to_libpysal(nodes: pd.Index, adjacency: sparse.csr_array) -> Any:
     libpysal = optional("libpysal", "Graph.to_libpysal")
-    ids, W = graph.nodes.tolist(), graph.adjacency.tolil()
+    ids, W = nodes.tolist(), adjacency.tolil()
     neighbours = {node: [ids[column] for column in row] for node, row in zip(ids, W.rows, strict=True)}
     return libpysal.weights.W(neighbours, dict(zip(ids, W.data, strict=True)), ids, silence_warnings=True)

@@ -15,8 +15,10 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
+from gmrf.checks import unmasked
 from gmrf.graph import build, convert
 from gmrf.graph.ids import as_nodes, examples, locate
+from gmrf.graph.points import from_coordinates
 
 
 class GraphWarning(UserWarning):
@@ -81,7 +83,8 @@ class Graph:
         """`values` with one row per node, in the order of `nodes`. `name` is what errors call them.
 
         A Series or DataFrame is joined by its index, and nodes that it lacks become missing values.
-        Anything else must have the right length already, and is returned as it is.
+        Anything else must have the right length already, and is returned as it is, but for a masked array's
+        masked cells, which become missing values too.
         """
         if not isinstance(values, pd.Series | pd.DataFrame):
             shape = values.shape if hasattr(values, "shape") else np.shape(values)
@@ -90,7 +93,7 @@ class Graph:
                     f"{name} must have one row for each of the graph's {self.num_nodes:,} nodes, "
                     f"but has shape {tuple(shape)}."
                 )
-            return values
+            return unmasked(values)
         if values.index.equals(self.nodes):
             return values.set_axis(self.nodes)
         if self._mistakes_row_numbers_for_ids(values.index):
@@ -127,12 +130,15 @@ class Graph:
         return cls._build(convert.from_adjacency(W, nodes))
 
     @classmethod
-    def from_coordinates(cls, points: Any, neighbours: int = 8, nodes: Any = None, geographic: bool = False) -> Graph:
+    def from_coordinates(
+        cls, points: Any, neighbours: int = 8, nodes: Any = None, geographic: bool | None = None
+    ) -> Graph:
         """Join each of the (nodes, dimensions) points to its nearest neighbours, and they to it.
 
-        `geographic` points are (longitude, latitude) in degrees. A DataFrame's index gives the ids.
+        `geographic` points are (longitude, latitude) in degrees. A DataFrame's index gives the ids, and its columns
+        called lon and lat, or the like, are taken as such in either order, unless `geographic` is False.
         """
-        return cls._build(convert.from_coordinates(points, neighbours, nodes, geographic))
+        return cls._build(from_coordinates(points, neighbours, nodes, geographic))
 
     @classmethod
     def from_networkx(cls, network: Any, weight: str | None = "weight", edge_type: str | None = None) -> Graph:
@@ -140,9 +146,9 @@ class Graph:
         return cls._build(convert.from_networkx(network, weight, edge_type))
 
     @classmethod
-    def from_pyg(cls, data: Any, nodes: Any = None) -> Graph:
-        """A PyTorch Geometric `Data` with any `edge_weight` and `edge_type`, or a (2, edges) `edge_index`."""
-        return cls._build(convert.from_pyg(data, nodes))
+    def from_pyg(cls, data: Any, nodes: Any = None, weight: str | None = "edge_weight") -> Graph:
+        """A PyTorch Geometric `Data` with any `weight` attribute and `edge_type`, or a (2, edges) `edge_index`."""
+        return cls._build(convert.from_pyg(data, nodes, weight))
 
     @classmethod
     def from_libpysal(cls, weights: Any) -> Graph:
@@ -151,7 +157,7 @@ class Graph:
 
     @classmethod
     def _build(cls, edges: build.Edges) -> Graph:
-        nodes, pairs, weights, types, directed = edges
+        nodes, pairs, weights, types, directed, notes = edges
         if not len(nodes):
             raise ValueError("A graph needs at least one node.")
         if weights is not None:
@@ -169,8 +175,8 @@ class Graph:
         else:
             adjacency, tidied = build.symmetric_matrix(pairs, weights, len(nodes), directed)
 
-        notes = tuple(note.format(tidied[kind]) for kind, note in build.NOTES.items() if kind in tidied)
-        if tidied.keys() - {"repeated"}:
+        notes += tuple(note.format(tidied[kind]) for kind, note in build.NOTES.items() if kind in tidied)
+        if edges.notes or tidied.keys() - {"repeated"}:
             warnings.warn(" ".join(notes), GraphWarning, stacklevel=3)
         return cls(nodes, adjacency, by_type, notes)
 
@@ -180,15 +186,15 @@ class Graph:
 
     def to_networkx(self) -> Any:
         """A NetworkX `Graph` with a `weight` on each edge; if typed, a `MultiGraph` with a `type` as well."""
-        return convert.to_networkx(self)
+        return convert.to_networkx(self.nodes, self.adjacency_by_type or {None: self.adjacency})
 
     def to_pyg(self) -> Any:
         """A PyTorch Geometric `Data` with every edge in both directions.
 
         It has `edge_weight` if any weight is not 1, and `edge_type` (positions in `edge_types`) if typed.
         """
-        return convert.to_pyg(self)
+        return convert.to_pyg(self.nodes, self.adjacency_by_type or {None: self.adjacency})
 
     def to_libpysal(self) -> Any:
         """A libpysal `W` with the same ids and weights."""
-        return convert.to_libpysal(self)
+        return convert.to_libpysal(self.nodes, self.adjacency)

@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.sparse import triu
 from scipy.special import ndtr
 
-from gmrf.graph import Graph, atomic_write, write_table
-from gmrf.graph.storage import PathLike
+from gmrf.atomic import PathLike, atomic_write
+from gmrf.graph import Graph
 from gmrf.inference import condition, conditional_mean
+from gmrf.io import write_table
 from gmrf.learning.expected import CASES, pooled_covariance
 from gmrf.models import AttributeModel, Model, RegressionModel
 from gmrf.synthetic.homophily import edge_correlation

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,22 @@ def test_geographic_neighbours_cross_the_date_line():
 def test_bad_points_are_refused(points, options, message):
     with pytest.raises(ValueError, match=message):
         Graph.from_coordinates(points, **options)
+
+
+@pytest.mark.parametrize("names", [["lat", "lon"], ["Latitude", "Longitude"], ["y_lat", "x_lng"]])
+@pytest.mark.parametrize("geographic", [None, True])
+def test_latitude_and_longitude_are_taken_by_name_on_the_sphere(names, geographic):
+    # Across the date line, and where a degree of longitude is short.
+    points = pd.DataFrame([[80, 179], [80, -179], [77, 179], [76, 179]], list("abcd"), names)
+    graph = Graph.from_coordinates(points, 1, geographic=geographic)
+    assert graph.edges().tolist() == [[0, 1], [2, 3]]
+    assert [0, 2] in Graph.from_coordinates(points, 1, geographic=False).edges().tolist()
+
+
+@pytest.mark.parametrize("name", ["edge_attr", "weight"])
+def test_pyg_edge_values_that_go_unused_are_reported(name):
+    data = SimpleNamespace(edge_index=np.array([[0, 1], [1, 0]]), **{name: np.full((2, 1), 2.5)})
+    with pytest.warns(GraphWarning, match=f"weight='{name}'"):
+        assert Graph.from_pyg(data).degrees.tolist() == [1, 1]
+    assert Graph.from_pyg(data, weight=name).degrees.tolist() == [2.5, 2.5]
+    assert not Graph.from_pyg(data, weight=None).notes

@@ -1,22 +1,21 @@
 """Graphs from files, in the format that the extension names."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gmrf.graph import build, convert, ogb
+from gmrf.atomic import PathLike
+from gmrf.graph import Graph, build
 from gmrf.graph.build import Edges
-from gmrf.graph.cells import TableOptions
-from gmrf.graph.edge_lists import Column, read_edges
-from gmrf.graph.graph import Graph
 from gmrf.graph.ids import as_nodes
-from gmrf.graph.layout import read_cells
-from gmrf.graph.matrices import read_arrays, read_matrix
-from gmrf.graph.storage import PathLike, file_format, read_bytes, reading
+from gmrf.io import ogb, spatial
+from gmrf.io.cells import TableOptions
+from gmrf.io.edge_lists import Column, edge_cells, read_edges
+from gmrf.io.matrices import matrix_in, read_arrays, read_matrix
+from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
+from gmrf.io.tables import BINARY_TABLES, read_cells
 
 
 def read_graph(
@@ -27,7 +26,7 @@ def read_graph(
     ends: Sequence[Column] | None = None,
     **options: Any,
 ) -> Graph:
-    """A graph from an edge list (text, Excel, Parquet), .mtx, .npz, .gal, .gwt or an OGB folder.
+    """A graph from an edge list or a matrix (text, Excel, Parquet), .mtx, .npz, .gal, .gwt or an OGB folder.
 
     Ids in a text file stay text, as typed. Edges are tidied as in `Graph.from_edges`.
 
@@ -37,27 +36,46 @@ def read_graph(
         ends: the two columns of ids; by default those called source and target or the like, or the first two.
         options: see `TableOptions`.
     """
-    path, layout = Path(path), TableOptions(**options)
     nodes = None if nodes is None else as_nodes(nodes)
-    kind = "folder" if path.is_dir() else file_format(path)
+    return Graph._build(listed_edges(Path(path), nodes, weight, edge_type, ends, TableOptions(**options)))
+
+
+def listed_edges(
+    path: Path,
+    nodes: pd.Index | None,
+    weight: Column | None,
+    edge_type: Column | None,
+    ends: Sequence[Column] | None,
+    options: TableOptions,
+) -> Edges:
+    """The edges as the file lists them, before a graph merges and reorders them."""
+    refuse_unread_formats(path)
+    kind = file_format(path)
+    data = b"" if kind in (*BINARY_TABLES, "folder", ".mtx", ".npz") else read_utf8(path, options.encoding)
     if kind == ".gwt":
-        edges = _read_gwt(path, layout, nodes, weight, edge_type)
-    elif kind == ".npz" and (listed := _read_edge_arrays(path, nodes, weight, edge_type)):
-        edges = listed
-    elif kind not in ("folder", ".gal", ".mtx", ".npz"):
-        edges = read_edges(read_cells(path, layout, "edges"), nodes, weight, edge_type, ends)
-    elif weight is not None or edge_type is not None:
-        raise ValueError(f"{path} has no columns to take weights or edge types from.")
-    elif kind == ".gal":
-        edges = _read_gal(path).among(nodes, str(path))
-    elif kind == "folder":
-        edges = _name_rows(Edges.numbered(*ogb.read_edges(path)), nodes, path)
-    else:
+        return spatial.read_gwt(path, data, options, nodes, weight, edge_type)
+    if kind == ".npz" and (listed := _read_edge_arrays(path, nodes, weight, edge_type)):
+        return listed
+
+    if kind == "folder":
+        edges = Edges.numbered(*ogb.read_edges(path))
+    elif kind in (".mtx", ".npz"):
         matrix = read_matrix(path)
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"{path} must hold a square matrix, not one of shape {matrix.shape}.")
-        edges = _name_rows(Edges.of_matrix(matrix), nodes, path)
-    return Graph._build(edges)
+        edges = Edges.of_matrix(matrix)
+    elif kind == ".gal" or (ends is None and options.skip is None and spatial.is_neighbour_list(data)):
+        edges = spatial.read_neighbours(path, data)
+    else:
+        cells = read_cells(path, options, "edges") if kind in BINARY_TABLES else edge_cells(path, data, options)
+        if ends is not None or (square := matrix_in(cells)) is None:
+            return read_edges(cells, nodes, weight, edge_type, ends)
+        edges = square
+    if weight is not None or edge_type is not None:
+        raise ValueError(
+            f"{path} has no columns to take weights or edge types from. If it is an edge list, set the ends option."
+        )
+    return _name_rows(edges, nodes, path) if isinstance(edges.nodes, pd.RangeIndex) else edges.among(nodes, str(path))
 
 
 def _name_rows(edges: Edges, nodes: pd.Index | None, path: Path) -> Edges:
@@ -89,23 +107,3 @@ def _read_edge_arrays(
         weights, types = (None if name is None else arrays[str(name)] for name in (weight, edge_type))
         nodes = arrays.get("nodes") if nodes is None else nodes
     return Edges(*build.number_edges(build.endpoints(pairs), nodes, str(path)), weights, types)
-
-
-def _read_gal(path: Path) -> Edges:
-    libpysal = convert.optional("libpysal", "Reading a GAL file")
-    path.stat()  # libpysal's own message for a missing file is obscure
-    with reading(path, "GAL"), warnings.catch_warnings(action="ignore"):  # of islands, which are fine here
-        file = libpysal.io.open(str(path), "r", "gal")
-        try:
-            return convert.from_libpysal(file.read())
-        finally:
-            file.close()
-
-
-def _read_gwt(
-    path: Path, layout: TableOptions, nodes: pd.Index | None, weight: Column | None, edge_type: Column | None
-) -> Edges:
-    """An edge list under a line of details. libpysal's readers fail on some, or turn ids to numbers."""
-    cells = read_cells(path, replace(layout, separator=" ", skip=1, header=False), "edges")
-    cells = replace(cells, frame=cells.frame.rename(columns={"3": "weight"}))
-    return read_edges(cells, nodes, "weight" if str(weight) == "3" else weight, edge_type, None)

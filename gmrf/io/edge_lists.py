@@ -3,21 +3,45 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gmrf.graph import build
-from gmrf.graph.cells import SKIP_ADVICE, Cells
-from gmrf.graph.columns import NUMBER, as_numbers, as_text, refuse_cells
 from gmrf.graph.ids import examples
+from gmrf.io.cells import SAMPLE, SKIP_ADVICE, Cells, TableOptions
+from gmrf.io.columns import NUMBER, as_numbers, as_text, refuse_cells
+from gmrf.io.text import text_cells
 
+MATRIX_ADVICE = (
+    "looks like a matrix, but one is read only if it is a square of numbers that is symmetric or all 0 and 1. "
+    "If it is an edge list, name its two columns of ids in the ends option."
+)
 _SOURCE = re.compile(r"(?i)#?(source|src|from|origin|focal)[ _.]?(node)?[ _.]?(id)?")
 _TARGET = re.compile(r"(?i)(target|tgt|dst|dest|destination|to|neighbou?r)[ _.]?(node)?[ _.]?(id)?")
 # These name the ends in a header, but are just as likely to be ids.
 _SHORT_NAMES = [("u", "v"), ("i", "j"), ("node1", "node2"), ("node_1", "node_2"), ("id1", "id2")]
+_UNIT = r"(?i)[(\[<]\D*[)\]>]|-+|ids?|names?|codes?|units?|text|str(ing)?|int(eger)?(32|64)?|n/a"
+_NETWORKX = re.compile(rb"(?:[#%].*\n|\s)*+[^{\n]+([ \t,;|])\{(?:['\"].*)?\}[ \t]*(?:\n|$)")
 
 Column = str | int
+
+
+def edge_cells(path: Path, data: bytes, options: TableOptions) -> Cells:
+    """As `text_cells`; but the attributes that NetworkX writes, as in `a b {'weight': 2.0}`, become columns."""
+    if not (line := _NETWORKX.match(data)):
+        return text_cells(path, data, options)
+    quoted = re.sub(rb"(?m)\{.*\}(?=[ \t]*$)", lambda cell: b'"%s"' % cell[0].replace(b'"', b'""'), data)
+    cells = text_cells(path, quoted, replace(options, separator=line[1].decode(), decimal="."))
+    if cells.frame.shape[1] != 3:
+        raise ValueError(f"{cells.where(0)}: the ids hold the separator. Write this list with another delimiter.")
+    frame, attributes = cells.frame[["1", "2"]], cells.frame["3"]
+    for name in dict.fromkeys(re.findall(r"[{ ]'([^'\n]+)': ", "\n".join(attributes.unique()))):
+        pattern = rf"""[{{ ]'{re.escape(name)}': (?:np\.\w+\()?('[^']*'|"[^"]*"|[^,)}}]*)"""
+        values = attributes.str.extract(pattern, expand=False).str.replace(r"""^['"]|['"]$""", "", regex=True)
+        frame = frame.assign(**{name: values.fillna("1" if name == "weight" else "")})  # as NetworkX takes it
+    return replace(cells, frame=frame, options=replace(cells.options, header=False))
 
 
 def read_edges(
@@ -32,14 +56,18 @@ def read_edges(
         named = [str(name) for name in (weight, edge_type, *(ends or ())) if name is not None]
         if _starts_with_header(cells, nodes, named):
             cells = cells.under_header()
-        elif cells.has_title:
-            above = replace(cells, has_header=False).where(-1)
-            raise ValueError(f"{above}: an edge needs two ids, and this line has one. {SKIP_ADVICE}")
+        elif cells.title_line is not None:
+            raise ValueError(
+                f"{cells.path}, line {cells.title_line}: an edge needs two ids, and this line has one. {SKIP_ADVICE}"
+            )
     if cells.frame.empty and nodes is None:
         raise ValueError(f"{cells.path} has a header but no edges.")
 
     pairs = pd.concat([cells.ids(name) for name in _end_columns(cells, ends, [weight, edge_type])], axis=1)
-    _refuse_second_header(cells, pairs)
+    if cells.line is not None and len(pairs):
+        _refuse_second_header(cells, pairs)
+        _refuse_units(cells, pairs, nodes)
+        _refuse_comments(cells, pairs, nodes)
     weights = types = None
     if weight is not None:
         weights = as_numbers(cells, cells.column(weight))
@@ -96,19 +124,46 @@ def _end_columns(cells: Cells, ends: Sequence[Column] | None, others: list[Colum
     advice = "Name the two columns of ids in the ends option."
     if len(names) < 2:
         raise ValueError(f"{cells.path} has no two columns left for the ends of the edges. {advice}")
-    if len(names) > 4 and len(names) - len(cells.frame) in (0, 1):
-        raise ValueError(f"{cells.path} is square like a matrix, but must have one edge to a row. {advice}")
+    is_binary = min(len(names), len(cells.frame)) > 2 and cells.frame[names][:SAMPLE].isin(["0", "1"]).all(axis=None)
+    if is_binary or (len(names) > 4 and len(names) - len(cells.frame) in (0, 1)):
+        raise ValueError(f"{cells.path} {MATRIX_ADVICE}")
     return names[:2]
 
 
 def _refuse_second_header(cells: Cells, pairs: pd.DataFrame) -> None:
     """A header among the edges, as export details above it or joined files leave, would become two nodes."""
-    if cells.line_number is None:
-        return
     (source, sources), (target, targets) = pairs.items()
     rows = list(np.flatnonzero((sources == source) & (targets == target))) if cells.has_header else []
     if cells.options.header is None and cells.options.skip is None and not _usual_ends(list(pairs)):
-        rows += [row for row, *ids in pairs.head(20).itertuples() if _usual_ends(ids)]
+        rows += [row for row, *ids in pairs.head(20).reset_index(drop=True).itertuples() if _usual_ends(ids)]
     if rows:
         row = int(min(rows))
         raise ValueError(f"{cells.where(row)}: {examples(pairs.iloc[row])} is a header, not an edge. {SKIP_ADVICE}")
+
+
+def _refuse_units(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> None:
+    """A row of units or types under the header would become nodes, which no other edge has."""
+    ids = pairs.iloc[0]
+    if not cells.has_header or ids.str.fullmatch(NUMBER["."]).any() or (nodes is not None and nodes.isin(ids).any()):
+        return
+    head = cells.frame.head(SAMPLE)
+    is_number = head.apply(lambda column: column.str.fullmatch(NUMBER["."]))
+    is_word = ~is_number.iloc[0] & ~head.iloc[0].isin(cells.options.missing_words)
+    heads_numbers = is_word & is_number.iloc[1:].all() & (len(head) > 1)
+    is_odd = heads_numbers[ids.index].all() or heads_numbers.drop(ids.index).any() or ids.str.fullmatch(_UNIT).all()
+    if is_odd and not pairs.iloc[1:].isin(ids.tolist()).any(axis=None):
+        raise ValueError(
+            f"{cells.where(0)}: {examples(head.iloc[0])} look like units or types, not an edge. Remove that line."
+        )
+
+
+def _refuse_comments(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> None:
+    """A line such as `#1 2` is a comment, unless the file shows that ids may start so, as hashtags do."""
+    (_, sources), (_, targets) = pairs.items()
+    for mark in "#%":
+        if nodes is None and (is_marked := sources.str.startswith(mark)).any():
+            bare, others = sources[is_marked].str.lstrip(mark), pd.concat([sources[~is_marked], targets[~is_marked]])
+            is_doubtful = cells.options.separator == " " or bare.isin(others).any() or others.str.isdecimal().all()
+            if is_doubtful and len(others) and not targets.str.startswith(mark).any():
+                fault = "starts like a comment. Remove the line or, if that is an id, list every id in nodes."
+                refuse_cells(cells, sources, is_marked, fault)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow.csv
 
 from gmrf.graph.ids import check_size
-from gmrf.graph.storage import reading
+from gmrf.io.storage import reading
 
 
 def read_edges(folder: Path) -> tuple[int, np.ndarray]:

@@ -6,7 +6,7 @@ import pytest
 import scipy.io
 from scipy import sparse
 
-from gmrf.graph import Graph, read_graph, read_nodes
+from gmrf import Graph, GraphWarning, read_graph, read_nodes
 from tests import dense
 
 W = np.sign(dense.random_weights(12, 0.3, seed=1))
@@ -41,6 +41,14 @@ WRITERS = {
     "spaces.txt": lambda path: np.savetxt(path, EDGES, fmt="%4d"),
     "snap.txt.gz": write_snap,
     "edges.parquet": EDGES.to_parquet,
+    "parts": lambda path: EDGES.assign(part=EDGES.index % 2).to_parquet(path, partition_cols=["part"]),
+    "networkx.txt": lambda path: pytest.importorskip("networkx").write_edgelist(
+        Graph.from_adjacency(W).to_networkx(), path
+    ),
+    "matrix.txt": lambda path: np.savetxt(path, W),
+    "matrix.csv": pd.DataFrame(W).to_csv,
+    "matrix.parquet": pd.DataFrame(W).rename(columns=str).to_parquet,
+    "matrix.xlsx": lambda path: pd.DataFrame(W).to_excel(path, index=False, header=False),
     "edges.xlsx": lambda path: EDGES.to_excel(path, index=False),
     "general.mtx": lambda path: scipy.io.mmwrite(path, sparse.coo_array(W), symmetry="general"),
     "pattern.mtx": lambda path: scipy.io.mmwrite(path, sparse.coo_array(W), field="pattern"),
@@ -106,6 +114,19 @@ def test_ids_are_kept_as_typed(saved):
         ("k,x,y\n5,a,b\n6,b,c\n", {"ends": ["x", "y"]}),
         ("Saved by,me\nsource,target\na,b\nb,c\n", {"skip": 1}),
         ("a:b\nb:c\n", {"separator": ":"}),
+        ("#Nodes 3\n#1 3\n1 2\n2 3\n", {}),
+        ("%Made by hand\n1,2\n2,3\n", {}),
+        ("#from,to\n1,2\n2,3\n", {}),
+        ("#a #b\n#b #c\n", {}),
+        ('"a 1" "b 2"\n"b 2"  "c 3"\n', {}),
+        ("a b {}\nb c {'colour': 'light blue', 'pair': (1, 2)}\n", {}),
+        ("0 1 0\n1 0 1\n0 1 0\n", {}),
+        ("0.0e+00,1.0e+00,0.0e+00\n1,0,1\n0,1,0\n", {"nodes": "cab"}),
+        ("a,b,c\n0,1,0\n1,0,1\n0,1,0\n", {}),
+        (",b,c,a\na,1,0,0\nb,0,1,1\nc,1,0,0\n", {}),
+        ("3\n1 1 2\n2 2 1 3\n3 1 2\n", {}),
+        ("1 1 2\n2 2 1 3\n3 1 2", {}),
+        ("3\na 1\nb\nb 2\na c\nc 1\nb\n", {}),
     ],
 )
 def test_an_edge_list_is_found_in_many_layouts(saved, text, options):
@@ -117,6 +138,12 @@ def test_an_edge_list_is_found_in_many_layouts(saved, text, options):
     [
         ("from;to;km;kind\na;b;1,5;NA\nb;c;2;EU\n", "edges.csv", {"weight": "km", "edge_type": "kind"}),
         ("a b 1.5\nb c 2\n", "edges.txt", {"weight": 3}),
+        ("a b {'weight': np.float64(1.5)}\nb c {'km': 3, 'weight': 2}\n", "g.edgelist", {"weight": "weight"}),
+        (
+            "a,b,{'kind': 'NA', 'km': 1.5}\nb,c,{'km': 2, 'kind': 'EU'}\n",
+            "g.csv",
+            {"weight": "km", "edge_type": "kind"},
+        ),
         ("0 3 map id\na b 1.5\nb c 2\n", "edges.gwt", {"weight": "weight"}),
     ],
 )
@@ -142,7 +169,19 @@ def test_weights_and_types_are_read_only_when_asked_for(saved, text, name, optio
         ("person,friend\na,b\nb,c\n", {}, "header option"),
         ("Saved by,me\nsource,target\na,b\n", {"nodes": "ab"}, "line 2: .* is a header"),
         ("source,target\na,b\nsource,target\nb,c\n", {}, "line 3: .* is a header"),
-        ("0,1,0,1,0\n" * 5, {}, "like a matrix"),
+        ("0,1,0,1,0\n" * 8, {}, "like a matrix"),
+        ("0,2,3\n1,0,4\n2,5,0\n", {}, "like a matrix.* ends option"),
+        ("0,1,1\n1,0,0\n1,0,0\n", {"weight": 3}, "no columns.* ends option"),
+        ("source,target,length\nnode,place,km\na,b,1\nb,c,2\n", {}, "line 2: .* units"),
+        ("source,target\nFIPS,FIPS\n1,2\n2,3\n", {}, "line 2: .* units"),
+        ("source,target\n(name),(name)\na,b\nb,c\n", {}, "line 2: .* units"),
+        ("1 2\n#1 3\n2 3\n", {}, "line 2: '#1' .* like a comment"),
+        ("source,target\na,b\n#a,c\nb,c\n", {}, "line 3: '#a' .* like a comment"),
+        ("#Nodes 3\na b\nb c\n", {}, "line 1: '#Nodes' .* like a comment"),
+        ("(0, 0) (0, 1) {}\n(0, 1) (1, 1) {}\n", {}, "line 1: the ids hold the separator"),
+        ("3\n1 1 2\n2 3 1 3\n3 1 2\n", {}, "line 3: node '2' should have 3 neighbours, not 2"),
+        ("4\n1 1 2\n2 2 1 3\n3 1 2\n", {}, "line 1: the header counts 4 nodes"),
+        ("3\n1 1 2\n2 2 1 3\n3 1 7\n", {}, "line 4: the neighbour '7'"),
         ("a\nb\n", {}, "one column"),
         ("source,target\n", {}, "no edges"),
         ("\n", {}, "is empty"),
@@ -173,9 +212,7 @@ def test_impossible_sizes_indices_and_pickles_are_refused(tmp_path):
             read_graph(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    "name", ["snap.txt.gz", "edges.parquet", "edges.xlsx", "general.mtx", "matrix.npz", "weights.gal"]
-)
+@pytest.mark.parametrize("name", ["snap.txt.gz", "edges.parquet", "edges.xlsx", "general.mtx", "matrix.npz"])
 def test_a_file_that_is_cut_short_is_refused(tmp_path, saved, name):
     WRITERS[name](tmp_path / name)
     whole = (tmp_path / name).read_bytes()
@@ -190,3 +227,30 @@ def test_reference_data_has_its_published_size(data_folder, name, size):
     table = read_nodes(data_folder / name / "nodes.csv")
     graph = read_graph(data_folder / name / "edges.csv", table.index)
     assert (graph.num_nodes, graph.num_edges, graph.notes) == (*size, ())
+
+
+def test_an_edge_that_networkx_wrote_with_no_weight_has_weight_one(saved):
+    assert read_graph(saved("a b {'weight': 2.0}\nb c {}\n"), weight="weight").degrees.tolist() == [2, 3, 1]
+
+
+def test_the_islands_that_a_gwt_header_counts_are_kept_or_reported(saved):
+    graph = read_graph(saved("0 4 map id\n1 2 1\n2 1 1\n2 4 1\n4 2 1\n", "numbered.gwt"))
+    assert dict(zip(graph.nodes, graph.degrees, strict=True)) == {"1": 1, "2": 2, "3": 0, "4": 1}
+    with pytest.warns(GraphWarning, match="counts 4 nodes, but 2 have no edge"):
+        assert read_graph(saved("0 4 map id\na b 1\n", "named.gwt")).notes
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        ("0 3 map id\na 2\nb\nb 1\na\nc 0\n\n", "w.gal", "line 3: node 'a' should have 2 neighbours, not 1"),
+        ("3\na 1\nb\nb 1\na\n", "w.gal", "line 1: the header counts 3 nodes, but 2"),
+        ("2\na 1\nb\na 1\nb\n", "w.gal", "line 5: node 'a' is listed twice"),
+        ("0 1 1.5\n1 2 1.5\n", "w.gwt", "line 1: a GWT file starts"),
+        (b"ID;UTM\n\0\0", "w.swm", r"ArcGIS weights file \(.swm\)"),
+        (b"\x03\0\0", "w.dbf", "dBase"),
+    ],
+)
+def test_a_bad_spatial_file_is_refused_by_its_cause(saved, text, name, message):
+    with pytest.raises(ValueError, match=message):
+        read_graph(saved(text, name))

@@ -1,5 +1,6 @@
 import csv
 import io
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gmrf.graph import atomic_write, read_features, read_nodes, write_table
+from gmrf import read_features, read_nodes, write_table
+from gmrf.graph import atomic_write
 
 CLEAN = "node,income,kind\n01003,1250.5,São Paulo\nNA,,rural\n1e5,-0.25,NA\n"
 TABLE = pd.DataFrame(
@@ -187,3 +189,73 @@ def test_sparse_features_are_read_and_checked(tmp_path):
     sparse.save_npz(path, sparse.csr_array([[0, 0], [0, np.inf]]))
     with pytest.raises(ValueError, match="row 1, column 1"):
         read_features(path)
+
+
+@pytest.mark.parametrize("name", ["filtered.parquet", "filtered.csv"])
+@pytest.mark.parametrize("ids", [["a", "b", "c", "d"], [1001, 1003, 1005, 1007]])
+def test_the_row_numbers_of_a_filtered_table_are_not_its_ids(tmp_path, name, ids):
+    frame = pd.DataFrame({"county": ids, "x": [1.5, -1, 2.5, 3]}).query("x > 0")
+    getattr(frame, "to_" + name.split(".")[1])(tmp_path / name)
+    assert read_nodes(tmp_path / name).rename(str).x.to_dict() == frame.set_index("county").rename(str).x.to_dict()
+
+
+@pytest.mark.parametrize("decimal", [",", None])
+def test_stored_numbers_are_left_alone(tmp_path, decimal):
+    frame = pd.DataFrame({"node": ["a", "b"], "x": [1.234, 5.678], "text": ["0,5", "1,5"]})
+    frame.assign(exact=[Decimal("1.234"), None]).to_parquet(tmp_path / "t.parquet")
+    frame.assign(mixed=[1.234, "2,5"]).to_excel(tmp_path / "t.xlsx", index=False)
+    for name in ("t.parquet", "t.xlsx"):
+        assert read_nodes(tmp_path / name, decimal=decimal).loc["a"].tolist() == [1.234, 0.5, 1.234]
+
+
+def test_points_in_one_column_make_the_commas_of_another_thousands(saved):
+    for text in ('node,income,rate\na,"54,487",1.5\n', 'node,rate,income\na,1.5,"54,487"\n'):
+        assert read_nodes(saved(text)).loc["a"].to_dict() == {"income": 54487, "rate": 1.5}
+
+
+def test_a_formula_with_no_stored_value_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["node", "x"], ["a", 1], ["b", "=B2*2"]]:
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(ValueError, match="B3 is a formula with no stored value"):
+        read_nodes(tmp_path / "book.xlsx")
+
+
+def test_a_parquet_folder_is_one_table(tmp_path):
+    for part in range(2):
+        TABLE.reset_index()[2 * part : 2 * part + 2].to_parquet(tmp_path / f"part-{part}.parquet", index=False)
+    pd.testing.assert_frame_equal(read_nodes(tmp_path), TABLE.fillna(np.nan))
+
+
+@pytest.mark.parametrize(
+    ("separator", "late", "outcome"),
+    [
+        (",", "7", 7),
+        (",", "-999.0", np.nan),
+        (",", "?", "line 202"),
+        (";", "1.234", "decimal option"),
+        (";", "1,5", 1.5),
+    ],
+)
+def test_a_cell_far_below_the_first_rows_gets_the_same_care(saved, separator, late, outcome):
+    rows = [("node", "x", "y"), *((f"n{row}", "1", "2") for row in range(200)), ("last", "1", late)]
+    path = saved("\n".join(map(separator.join, rows)))
+    if isinstance(outcome, str):
+        with pytest.raises(ValueError, match=outcome):
+            read_nodes(path)
+    else:
+        np.testing.assert_equal(read_nodes(path, missing="-999").y["last"], outcome)
+
+
+def test_a_very_long_cell_is_read_and_no_setting_changes(saved):
+    before, outline = csv.field_size_limit(131072), "p " * 2_000_000 + "q"
+    assert read_nodes(saved(f'node,shape\na,"{outline}"\nb,r\n'))["shape"].tolist() == [outline, "r"]
+    assert csv.field_size_limit(before) == 131072
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.xls", "out.feather", "out.xlsx.gz"])
+def test_a_name_that_promises_another_format_is_refused(tmp_path, name):
+    with pytest.raises(ValueError, match=r"\.csv, \.tsv"):
+        write_table(TABLE, tmp_path / name)
+    assert not list(tmp_path.iterdir())
