@@ -1,6 +1,7 @@
 """Time `read_graph` on an edge CSV with text ids, beside pandas.read_csv, factorize and a SciPy CSR matrix.
 
-`read_nodes` is timed too, on a long and a wide table of numbers, beside pandas.read_csv alone.
+`read_nodes` is timed too, on a long and a wide table of numbers, beside pandas.read_csv with and without its index_col,
+as recent versions use several threads only without.
 
 python -m benchmarks.reading [--edges 10000000] [--nodes 1000000] [--repeats 1]
 """
@@ -49,17 +50,23 @@ def check_same_graph(ours, theirs):
     np.testing.assert_allclose(pd.Series(our_W @ marks.to_numpy(), our_nodes)[their_nodes], their_sums)
 
 
+def table_error(ours, theirs):
+    return relative_error(ours.to_numpy(), theirs.to_numpy())
+
+
 def race_tables(path):
     for shape in [(200_000, 30), (5_000, 1_000)]:
         table = pd.DataFrame(np.random.default_rng(0).normal(size=shape).round(5))
         table.add_prefix("x").rename_axis("node").to_csv(path)
-        race(
-            f"{shape[0]:,} rows of {shape[1]:,} numbers",
-            lambda: read_nodes(path).to_numpy(),
-            lambda: pd.read_csv(path, index_col=0).to_numpy(),
-            relative_error,
-            repeats=3,
-        )
+        peers = {"index_col": lambda: pd.read_csv(path, index_col=0), "bare": lambda: pd.read_csv(path).iloc[:, 1:]}
+        for name, peer in peers.items():
+            race(
+                f"{shape[0]:,} rows of {shape[1]:,} numbers, {name}",
+                lambda: read_nodes(path),
+                peer,
+                table_error,
+                repeats=7,
+            )
 
 
 def main():

@@ -20,6 +20,7 @@ from .estimators.saving import save as save
 from .graph import Graph as Graph
 from .graph import GraphWarning as GraphWarning
 from .graph.split import split_graph as split_graph
+from .graph.wild_values import DataWarning as DataWarning
 from .io import read_features as read_features
 from .io import read_graph as read_graph
 from .io import read_nodes as read_nodes

@@ -21,10 +21,11 @@ def check_counts(**settings: Any) -> None:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
 
 
-def unmasked(values: Any) -> Any:
-    """A masked array as a plain one, with NaN in its masked numbers and None in its other masked cells."""
+def unmasked(values: Any, dtype: Any = None) -> Any:
+    """A masked array as a plain one of `dtype`, with NaN in its masked numbers and None in its other masked cells."""
     if not np.ma.isMaskedArray(values):
         return values
+    values = values.astype(dtype or values.dtype)
     if not values.mask.any():
         return values.data
     unknown: Any = np.nan if values.dtype.kind in "fiu" else None

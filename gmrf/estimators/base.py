@@ -4,6 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gmrf.estimators.data import NodeData
@@ -12,13 +14,29 @@ from gmrf.graph import Graph
 from gmrf.linalg.boundary import boundary
 
 
-class GraphEstimator(BaseEstimator):
+class TaskEstimator(BaseEstimator):
+    """Tells scikit-learn its `task`: "regression", "classification", or "auto" if y is to decide."""
+
+    task = "regression"
+
+    def _settled_task(self) -> str:
+        return self.task
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        if self._settled_task() == "regression":
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        elif self._settled_task() == "classification":
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
+
+
+class GraphEstimator(TaskEstimator):
     """Fills in one value for each node, from a graph, features and the labels that are known.
 
     Subclasses implement `_fit` and `_predict`, which run in float64, and may add to `_describe`.
     """
-
-    task = "regression"
 
     def fit(self, graph: Graph, X: Any, y: Any) -> Self:
         """Learn from the labels in y, where NaN or None means unknown.
@@ -44,6 +62,7 @@ class GraphEstimator(BaseEstimator):
         predicted = self.predict_data(data)
         return data.indexed(predicted if data.classes is None else data.classes[self._decide(predicted)])
 
+    @available_if(lambda self: self._settled_task() != "regression")
     def predict_proba(self, graph: Graph | None = None, X: Any = None, y: Any = None) -> Any:
         """(nodes, classes) probabilities, in the order of `classes_`. The arguments are those of `predict`."""
         data = self._resolve(graph, X, y)
@@ -66,7 +85,7 @@ class GraphEstimator(BaseEstimator):
             "features": len(data.encoder.names),
         }
         title = type(self).__name__ + ("" if data.target is None else f" for {data.target}")
-        return Summary(title, facts | own.facts, own.tables, data.graph.notes + data.encoder.notes + own.notes)
+        return Summary(title, facts | own.facts, own.tables, data.notes + own.notes)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -80,7 +99,13 @@ class GraphEstimator(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        return np.array(self.data_.encoder.columns, dtype=object)
+        columns = self.data_.encoder.columns
+        return np.array([f"x{place}" for place in columns] if isinstance(columns, range) else columns, dtype=object)
+
+    def _settled_task(self) -> str:
+        if not hasattr(self, "data_"):
+            return self.task
+        return "regression" if self.data_.classes is None else "classification"
 
     def _resolve(self, graph: Graph | None, X: Any, y: Any) -> NodeData:
         check_is_fitted(self, "data_")

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.summary import Summary
+from gmrf.graph.ids import examples
 from gmrf.graph.values import node_columns
+from gmrf.inference.correct_smooth import checked_probabilities
 
 
 def as_base(base: Any) -> GraphEstimator:
@@ -24,10 +27,14 @@ def as_base(base: Any) -> GraphEstimator:
     return RowWise(base) if hasattr(base, "fit") else Given(base)
 
 
+def cannot_be_refitted(base: GraphEstimator) -> bool:
+    return isinstance(base, Given) or (isinstance(base, RowWise) and isinstance(base.estimator, FrozenEstimator))
+
+
 class RowWise(GraphEstimator):
     """A scikit-learn estimator, which sees each node's features and nothing of the graph.
 
-    It gets X as it was given; but X with text or gaps is encoded first, unless the estimator is a pipeline.
+    It gets X and the classes as they were given. Only if it refuses those does it get them encoded.
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -43,12 +50,51 @@ class RowWise(GraphEstimator):
         if is_classifier(self.estimator) != (data.classes is not None):
             wanted = "regressor" if data.classes is None else "classifier"
             raise ValueError(f"This task needs a {wanted}, which {type(self.estimator).__name__} is not.")
-        self.encodes_ = bool(data.encoder.notes) and not isinstance(self.estimator, Pipeline)
-        labels = data.y[data.observed] if data.classes is None else data.y[data.observed].astype(int)
+        refusals = []
+        for encodes, uses_codes in self._forms(data):
+            self.encodes_ = encodes
+            try:
+                return self._fit_as_chosen(data, uses_codes)
+            except (ValueError, TypeError) as refusal:
+                refusals.append(refusal)
+        raise refusals[-1] from (refusals[0] if refusals[1:] else None)
+
+    def _forms(self, data: NodeData) -> list[tuple[bool, bool]]:
+        """Whether to encode the features, and the classes, in the order to try. No setting may change its meaning."""
+        if isinstance(self.estimator, FrozenEstimator):
+            return [(False, False)]
+        settings = self.estimator.get_params()
+        features = [False, True] if data.encoder.notes and not isinstance(self.estimator, Pipeline) else [False]
+        has_codes = any(
+            pd.to_numeric(pd.Series(values), errors="coerce").notna().all()
+            for values in data.encoder.categories.values()
+        )
+        knows_categories = any("categor" in name or name.endswith(("steps", "cat_features")) for name in settings)
+        if has_codes and not knows_categories:
+            features = [True]  # it would take such categories for quantities
+        names_classes = any(
+            name.endswith("class_weight") and isinstance(value, dict) for name, value in settings.items()
+        )
+        classes = [False] if data.classes is None or names_classes else [False, True]
+        return [(encodes, uses_codes) for uses_codes in classes for encodes in features]
+
+    def _fit_as_chosen(self, data: NodeData, uses_codes: bool) -> None:
+        labels, table = data.y[data.observed], self._table(data)
         # A fold of a rare class may leave a single class, which scikit-learn refuses.
-        self.seen_: Any = np.unique(labels) if data.classes is not None else None
-        if self.seen_ is None or len(self.seen_) > 1:
-            self.estimator_ = clone(self.estimator).fit(self._table(data)[data.observed], labels)
+        self.seen_: Any = None if data.classes is None else np.unique(labels).astype(int)
+        if data.classes is not None and np.ptp(labels) == 0 and not cannot_be_refitted(self):
+            return
+        if data.classes is not None:
+            classes = np.arange(len(data.classes)) if uses_codes else data.classes
+            labels = classes[labels.astype(int)]
+        self.estimator_ = clone(self.estimator).fit(table[data.observed], labels)
+        if not self.encodes_ and data.encoder.notes:
+            self.estimator_.predict(table)  # the gaps may all be at unlabelled nodes
+        if data.classes is not None:
+            self.seen_ = pd.Index(classes).get_indexer(self.estimator_.classes_)
+            if (self.seen_ < 0).any():
+                unknown = examples(np.asarray(self.estimator_.classes_)[self.seen_ < 0])
+                raise ValueError(f"The base predicts classes that y does not have: {unknown}.")
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if data.classes is None:
@@ -62,7 +108,7 @@ class RowWise(GraphEstimator):
             return 1.0
         if hasattr(self.estimator_, "predict_proba"):
             return self.estimator_.predict_proba(table)
-        return self.estimator_.predict(table)[:, None] == self.seen_
+        return self.estimator_.predict(table)[:, None] == self.estimator_.classes_
 
     def _table(self, data: NodeData) -> Any:
         return data.features if self.encodes_ else data.X
@@ -110,7 +156,9 @@ class Given(GraphEstimator):
         given = self.predictions
         if data.classes is not None and isinstance(given, pd.DataFrame) and set(given) == set(data.classes):
             given = given[list(data.classes)]
-        values = node_columns(data.graph, given, "The base's predictions")
+        values = (node_columns if data.classes is None else checked_probabilities)(
+            data.graph, given, "The base's predictions"
+        )
         wanted = 1 if data.classes is None else len(data.classes)
         if values.shape[1] != wanted:
             raise ValueError(f"The base's predictions have {values.shape[1]} columns, but y calls for {wanted}.")

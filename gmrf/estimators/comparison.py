@@ -56,7 +56,7 @@ def compare(
         runs = pd.DataFrame([{"method": name, **_run(clone(named[name]), data, test)} for test, name in jobs])
     methods = runs.groupby("method", sort=False)
     table = methods.score.agg(["mean", "std"]).join(methods[["alpha", "depth", "seconds"]].mean())
-    table.attrs = {"score": "R²" if data.classes is None else "accuracy", "notes": graph.notes + data.encoder.notes}
+    table.attrs = {"score": "R²" if data.classes is None else "accuracy", "notes": data.notes}
     return table
 
 

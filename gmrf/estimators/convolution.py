@@ -8,17 +8,18 @@ import pandas as pd
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import dense
-from gmrf.estimators.least_squares import held_out_error, least_squares
+from gmrf.estimators.least_squares import held_out_error, least_squares, unidentified
 from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import POSITIVE_GRID, best, make_folds, smoothed_rows
 from gmrf.graph import Graph
-from gmrf.graph.coupling import checked_alphas, unit_precision
+from gmrf.graph.coupling import single_alpha, unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.inference import label_propagation
 from gmrf.learning import fit_correlation, log_det_curve
 from gmrf.linalg.boundary import boundary
+from gmrf.linalg.solver import ConvergenceError
 
-MAX_JOINT_ROUNDS = 12
+MAX_JOINT_ROUNDS = 200
 
 
 class LinearGraphConvolution(GraphEstimator):
@@ -41,8 +42,8 @@ class LinearGraphConvolution(GraphEstimator):
         self.linear_ = least_squares(data.smoothed(self.alpha_)[data.observed], data.y[data.observed])
 
     def _choose_alpha(self, data: NodeData) -> float:
-        if self.alpha not in ("cv", "likelihood"):
-            return checked_alphas(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')[0]
+        if not (isinstance(self.alpha, str) and self.alpha in ("cv", "likelihood")):
+            return single_alpha(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')
         y, folds = data.y[data.observed], make_folds(data, self.seed)[data.observed]
         if not data.encoder.names or np.ptp(y) == 0:
             return 0.0
@@ -60,7 +61,7 @@ class LinearGraphConvolution(GraphEstimator):
         if np.ptp(y) == 0:
             return alpha or 0.0, np.inf
         reached = -np.inf
-        for _ in range(MAX_JOINT_ROUNDS if alpha is None else 1):
+        for _ in range(MAX_JOINT_ROUNDS):
             fit = fit_correlation(data.graph, data.y - self.linear_(design), seed=self.seed) if alpha is None else None
             correlation = fit.alpha if fit else alpha
             self.linear_ = least_squares(
@@ -69,6 +70,8 @@ class LinearGraphConvolution(GraphEstimator):
             if fit is None or fit.log_likelihood < reached + 0.01:
                 break
             reached = fit.log_likelihood
+        else:
+            raise ConvergenceError(f"The coefficients and alpha had not settled after {MAX_JOINT_ROUNDS} rounds.")
         self.is_generalised_ = True
         return correlation, len(y) / self.linear_.sum_of_squares
 
@@ -77,19 +80,27 @@ class LinearGraphConvolution(GraphEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        return self.linear_.coefficients / self.data_.encoder.scales
+        encoder = self.data_.encoder
+        if encoder.kept is None:
+            return self.linear_.coefficients / encoder.scales
+        return np.bincount(encoder.kept, self.linear_.coefficients, len(encoder.columns))
 
     @property
     def intercept_(self) -> float:
         """The prediction is intercept_ + coef_ · (mean + M⁻¹(X − mean))."""
-        return float(self.linear_.intercept - self.coef_ @ self.data_.encoder.means)
+        return float(
+            self.linear_.intercept - self.linear_.coefficients @ (self.data_.encoder.means / self.data_.encoder.scales)
+        )
 
     def _describe(self) -> Summary:
-        errors = self.linear_.errors / self.data_.encoder.scales
-        table = pd.DataFrame({"coefficient": self.coef_, "standard error": errors}, self.data_.encoder.names)
+        encoder = self.data_.encoder
+        table = pd.DataFrame(
+            self.linear_.estimates / encoder.scales[:, None], encoder.names, ["coefficient", "standard error"]
+        )
         caution = "Standard errors assume independent residuals; ResidualPropagation(joint=True) does not."
         facts = {"alpha": self.alpha_, "intercept": self.intercept_}
-        return Summary("", facts, {"coefficients": table}, () if self.is_generalised_ else (caution,))
+        notes = unidentified(table.coefficient) + (() if self.is_generalised_ else (caution,))
+        return Summary("", facts, {"coefficients": table}, notes)
 
 
 def precision_of_labels(graph: Graph, observed: np.ndarray, alpha: Any) -> Any:

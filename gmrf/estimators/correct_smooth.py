@@ -14,6 +14,7 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
 from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import fold_predictions, make_folds, smoothed_rows
+from gmrf.graph.coupling import single_alpha
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.structure import spectral_embedding, triangle_counts
 from gmrf.inference.correct_smooth import corrected
@@ -70,6 +71,8 @@ class CorrectAndSmooth(GraphEstimator):
         self.embedding, self.triangles, self.seed = embedding, triangles, seed
 
     def _fit(self, data: NodeData) -> None:
+        if self.smoothing_alpha != "cv":
+            single_alpha(data.graph, self.smoothing_alpha, "smoothing_alpha")
         inputs = self._with_structure(data)
         self.base_ = as_base(Logistic() if self.base is None else self.base).fit_data(inputs)
         grids = {name: grid if getattr(self, name) == "cv" else [getattr(self, name)] for name, grid in GRIDS.items()}

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from gmrf.checks import checked_choice
-from gmrf.estimators.features import FeatureEncoder, dense, feature_table
+from gmrf.checks import checked_choice, unmasked
+from gmrf.estimators.features import FeatureEncoder, dense, feature_table, without_wild_cells
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns
+from gmrf.graph.wild_values import listing, reported, wild_values
 from gmrf.inference import smooth_features
 
 TASKS = ("auto", "regression", "classification")
@@ -25,11 +26,13 @@ class NodeData:
     """Rows follow `graph.nodes`.
 
     Attributes:
-        X: the features as they were given; `features` has them encoded.
+        X: the features as they were given, but for wild cells; `features` has them encoded.
         y: (nodes,) floats, NaN where unknown. For classes, these are positions in `classes`.
         classes: the sorted class labels, or None in regression.
         target: the name of y, if it has one.
         is_pandas: whether results should be indexed by node.
+        set_aside: (nodes,) wild labels, which `y` lacks, and NaN elsewhere; None if there are none.
+        cautions: what was not used as it was given.
     """
 
     graph: Graph
@@ -39,6 +42,8 @@ class NodeData:
     classes: np.ndarray | None
     target: Any
     is_pandas: bool
+    set_aside: np.ndarray | None = None
+    cautions: tuple[str, ...] = ()
 
     @classmethod
     def prepare(cls, graph: Graph, X: Any, y: Any, task: str) -> "NodeData":
@@ -49,11 +54,12 @@ class NodeData:
             raise ValueError("y is missing: call fit(graph, X, y), with X=None if there are no features.")
         is_classification = holds_classes(y) if task == "auto" else task == "classification"
         classes = _classes(_label_series(graph, y)) if is_classification else None
-        table, labels = feature_table(graph, X), _labels(graph, y, classes)
+        (table, cautions), labels = without_wild_cells(graph, feature_table(graph, X)), _labels(graph, y, classes)
         if np.isnan(labels).all():
             raise ValueError("y has no known value, so there is nothing to learn from.")
         encoder = FeatureEncoder.fit(graph, table)
-        return cls(graph, table, encoder, labels, classes, getattr(y, "name", None), _is_pandas(X, y))
+        data = cls(graph, table, encoder, labels, classes, getattr(y, "name", None), _is_pandas(X, y), None, cautions)
+        return data._without_wild_labels()
 
     def updated(self, graph: Graph | None, X: Any, y: Any) -> "NodeData":
         """For prediction: the same encoding on new data. The labels carry over only if nothing else is new."""
@@ -61,17 +67,37 @@ class NodeData:
         if X is not None or graph not in (None, self.graph):
             graph = graph or self.graph
             normalized_adjacency(graph)
-            table, unknown = self.encoder.matched(feature_table(graph, X)), np.full(graph.num_nodes, np.nan)
-            data = replace(
-                self, graph=graph, X=table, y=unknown, is_pandas=_is_pandas(X, y) or (X is None and self.is_pandas)
-            )
+            table, cautions = without_wild_cells(graph, self.encoder.matched(feature_table(graph, X)))
+            is_pandas = _is_pandas(X, y) or (X is None and self.is_pandas)
+            unlabelled = replace(self, y=np.full(graph.num_nodes, np.nan), set_aside=None, is_pandas=is_pandas)
+            data = replace(unlabelled, graph=graph, X=table, cautions=cautions + self.encoder.unseen(table))
             if _are_equal(graph, self.graph) and _have_equal_cells(data.features, self.features):
-                data = replace(self, is_pandas=data.is_pandas)
-        return data if y is None else data.with_labels(_labels(data.graph, y, self.classes))
+                data = replace(self, is_pandas=is_pandas, cautions=data.cautions)
+        if y is None:
+            return data
+        return data.with_labels(_labels(data.graph, y, self.classes), set_aside=None)._without_wild_labels()
 
-    def with_labels(self, y: np.ndarray) -> "NodeData":
+    def _without_wild_labels(self) -> "NodeData":
+        """A code for "unknown" is refused. Any other wild label stays at its own node, and informs no other."""
+        codes, others = ([], []) if self.classes is not None else wild_values(self.y)
+        if codes:
+            rows = np.flatnonzero(np.isin(self.y, codes))
+            raise ValueError(
+                f"y has {len(rows):,} labels that look like a code for unknown, from row {rows[0]} on: "
+                f"{listing(self.y[rows], self.graph.nodes[rows])}. Replace them with NaN or, for a file, list "
+                f"{codes[0]:.12g} in the missing option. If they are true values, give y in other units."
+            )
+        if not others:
+            return self
+        is_wild = np.isin(self.y, others)
+        cells = listing(self.y[is_wild], self.graph.nodes[is_wild])
+        cautions = self.cautions + reported([f"Learned nothing from labels that lie far from all the others: {cells}."])
+        aside = np.where(is_wild, self.y, np.nan)
+        return self.with_labels(np.where(is_wild, np.nan, self.y), set_aside=aside, cautions=cautions)
+
+    def with_labels(self, y: np.ndarray, **changes: Any) -> "NodeData":
         """The same graph and features, without encoding them again."""
-        data = replace(self, y=y)
+        data = replace(self, y=y, **changes)
         data.__dict__.update(features=self.features, _smoothed=self._smoothed)
         return data
 
@@ -110,6 +136,18 @@ class NodeData:
     def observed(self) -> np.ndarray:
         return ~np.isnan(self.y)
 
+    @property
+    def is_given(self) -> np.ndarray:
+        return self.observed if self.set_aside is None else self.observed | ~np.isnan(self.set_aside)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.graph.notes + self.encoder.notes + self.cautions
+
+    def filled(self, values: Any) -> np.ndarray:
+        """The labels as they were given, and `values` at the other nodes."""
+        return np.where(self.is_given, self.y if self.set_aside is None else np.fmax(self.y, self.set_aside), values)
+
     def one_hot(self) -> np.ndarray:
         """(nodes, classes), with rows of NaN where the class is unknown."""
         assert self.classes is not None
@@ -126,12 +164,13 @@ class NodeData:
 
 def holds_classes(y: Any) -> bool:
     """Text, booleans, categories, and integers among None are classes. Other numbers are not."""
-    labels = y if isinstance(y, pd.Series) else pd.Series(np.ravel(np.asarray(y)))
+    labels = y if isinstance(y, pd.Series) else pd.Series(np.ravel(np.asarray(unmasked(y))))
     kind = infer_dtype(labels, skipna=True)
     return labels.dtype == object if kind == "integer" else kind not in ("floating", "mixed-integer-float", "empty")
 
 
 def _label_series(graph: Graph, y: Any) -> pd.Series:
+    y = unmasked(y, object)  # so that whole numbers stay whole
     y = graph.align(y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y, "y")
     if np.shape(y)[1:] not in ((), (1,)):
         raise ValueError(f"y must be one column, not of shape {np.shape(y)}.")
@@ -164,9 +203,9 @@ def _is_pandas(*values: Any) -> bool:
 
 
 def _are_equal(first: Graph, second: Graph) -> bool:
-    return first is second or (
-        first.nodes.equals(second.nodes) and _have_equal_cells(first.adjacency, second.adjacency)
-    )
+    parts, others = (graph.adjacency_by_type or {None: graph.adjacency} for graph in (first, second))
+    is_alike = first.nodes.equals(second.nodes) and parts.keys() == others.keys()
+    return first is second or (is_alike and all(_have_equal_cells(W, others[kind]) for kind, W in parts.items()))
 
 
 def _have_equal_cells(first: Any, second: Any) -> bool:

@@ -8,9 +8,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy.sparse import csr_array, issparse
 
+from gmrf.estimators.dates import as_days, date_format
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
 from gmrf.graph.values import node_columns
+from gmrf.graph.wild_values import blanked, reported
 
 MAX_CATEGORIES = 1000
 MAX_DENSE_CELLS = 10**9
@@ -21,15 +23,17 @@ NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolea
 class FeatureEncoder:
     """Text is one-hot encoded, an empty cell gets its column's mean, and columns get mean 0 and variance 1.
 
-    A sparse matrix stays sparse and unscaled. No label is ever seen.
+    Dates count as days. A sparse matrix stays sparse and unscaled. No label is ever seen.
 
     Attributes:
         columns: the columns of X; `categories` has the values of those that hold text.
         names, means, scales: of the encoded columns.
         notes: what was imputed or encoded.
+        dates: each column of dates, with its format.
+        kept: if most columns of a sparse matrix are empty, as with hashed features, the positions of the others.
     """
 
-    columns: tuple[Any, ...]
+    columns: tuple[Any, ...] | range
     categories: dict[Any, tuple[str, ...]]
     names: tuple[str, ...]
     means: np.ndarray
@@ -37,23 +41,32 @@ class FeatureEncoder:
     is_sparse: bool
     has_names: bool
     notes: tuple[str, ...]
+    dates: tuple[tuple[Any, str], ...] = ()
+    kept: np.ndarray | None = None
 
     @classmethod
     def fit(cls, graph: Graph, X: Any) -> "FeatureEncoder":
         """For X from `feature_table`."""
+        if issparse(X):
+            used = np.unique(X.indices)
+            kept = used if X.shape[1] > 2 * len(used) + MAX_CATEGORIES else None
+            names = tuple(f"x{position}" for position in (range(X.shape[1]) if kept is None else kept))
+            return cls(
+                range(X.shape[1]), {}, names, np.zeros(len(names)), np.ones(len(names)), True, False, (), (), kept
+            )
+
         has_names = isinstance(X, pd.DataFrame)
         columns = tuple(X.columns) if has_names else tuple(f"x{position}" for position in range(X.shape[1]))
-        if issparse(X):
-            return cls(columns, {}, columns, np.zeros(len(columns)), np.ones(len(columns)), True, False, ())
-
-        categories = {name: _categories(X[name]) for name in columns if has_names and _is_text(X[name])}
+        texts = [name for name in columns if has_names and _is_text(X[name])]
+        dates = tuple((name, spelling) for name in texts if (spelling := date_format(X[name])))
+        categories = {name: _categories(X[name]) for name in texts if name not in dict(dates)}
         names = tuple(
             f"{name}" if value is None else f"{name}={value}"
             for name in columns
             for value in categories.get(name, [None])
         )
         check_dense_size(graph.num_nodes, len(names))
-        values = _numbers(graph, X, categories)
+        values = _numbers(graph, X, categories, dict(dates))
         means, scales = np.zeros(len(names)), np.ones(len(names))
         for position, column in enumerate(values.T):
             known = column[~np.isnan(column)]
@@ -63,10 +76,11 @@ class FeatureEncoder:
 
         gaps = np.asarray(pd.isna(X)).sum(axis=0)
         notes = [f"One-hot encoded {name} ({len(values)} values)." for name, values in categories.items()]
+        notes += [f"Took the dates in {name} as a number, in days." for name, _ in dates]
         if gaps.any():
             incomplete = examples([name for name, count in zip(columns, gaps, strict=True) if count])
             notes.append(f"Imputed {gaps.sum():,} empty feature cells with their column's mean, in {incomplete}.")
-        return cls(columns, categories, names, means, scales, False, has_names, tuple(notes))
+        return cls(columns, categories, names, means, scales, False, has_names, tuple(notes), dates)
 
     def matched(self, X: Any) -> Any:
         """X from `feature_table`, with the columns that were fitted, by name if both have names."""
@@ -80,11 +94,25 @@ class FeatureEncoder:
             raise ValueError(f"X has {X.shape[1]} features, but the model was fitted with {len(self.columns)}.")
         return pd.DataFrame(X, columns=self.columns) if self.categories else X
 
+    def unseen(self, X: Any) -> tuple[str, ...]:
+        """Notes, and warnings, of the categories in `matched` X that were not fitted."""
+        new = {
+            name: pd.Index(X[name].dropna().astype(str)).difference(known) for name, known in self.categories.items()
+        }
+        return reported(
+            [
+                f"Feature {name!r} has values that the fit never saw, which count as empty cells: {examples(values)}."
+                for name, values in new.items()
+                if len(values)
+            ]
+        )
+
     def transform(self, graph: Graph, X: Any) -> Any:
         """(nodes, len(names)) float64 for `matched` X: CSR if it was fitted on a sparse matrix, else dense."""
         if self.is_sparse:
-            return csr_array(X, dtype=np.float64)
-        values = (_numbers(graph, X, self.categories) - self.means) / self.scales
+            X = csr_array(X, dtype=np.float64)
+            return X if self.kept is None else _with_columns(X, self.kept)
+        values = (_numbers(graph, X, self.categories, dict(self.dates)) - self.means) / self.scales
         return np.nan_to_num(values, copy=False)
 
 
@@ -95,6 +123,7 @@ def feature_table(graph: Graph, X: Any) -> Any:
     X = graph.align(X.to_frame() if isinstance(X, pd.Series) else X, "X")
     if issparse(X):
         X = csr_array(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
         if not np.isfinite(X.data).all():
             row = X.tocoo().row[np.isfinite(X.data).argmin()]
             raise ValueError(f"Sparse X must be finite, but is not at row {row} (node {graph.nodes[row]}).")
@@ -104,6 +133,21 @@ def feature_table(graph: Graph, X: Any) -> Any:
             X = X.set_axis([f"{name}#{position}" for position, name in enumerate(X.columns)], axis=1)
         return X.copy(deep=False)  # pandas copies on write
     return node_columns(graph, X, "X", allow_missing=True).copy()
+
+
+def without_wild_cells(graph: Graph, X: Any) -> tuple[Any, tuple[str, ...]]:
+    """X from `feature_table`, with the mean of the rest of its column in each wild cell; and a note that names them."""
+    if issparse(X):
+        return blanked(X, graph.nodes)
+    table = X.loc[:, [not _is_text(column) for _, column in X.items()]] if isinstance(X, pd.DataFrame) else None
+    given = X if table is None else table.to_numpy(np.float64, na_value=np.nan)
+    numbers, notes = blanked(given, graph.nodes, getattr(table, "columns", None))
+    if notes:
+        is_wild = np.isnan(numbers) & ~np.isnan(given)
+        for place in np.flatnonzero(is_wild.any(axis=0)):
+            column = np.where(is_wild[:, place], np.nanmean(numbers[:, place]), numbers[:, place])
+            X[np.s_[:, place] if table is None else table.columns[place]] = column
+    return X, notes
 
 
 def check_dense_size(rows: int, columns: int) -> None:
@@ -118,6 +162,13 @@ def dense(features: Any) -> np.ndarray:
     """Encoded features as a NumPy array, if they fit."""
     check_dense_size(*features.shape)
     return features.toarray() if issparse(features) else features
+
+
+def _with_columns(X: csr_array, kept: np.ndarray) -> csr_array:
+    """X[:, kept], at the cost of the entries alone."""
+    places = pd.Index(kept).get_indexer(X.indices)
+    starts = np.r_[0, np.cumsum(places >= 0)][X.indptr].astype(np.int32)
+    return csr_array((X.data[places >= 0], places[places >= 0].astype(np.int32), starts), (X.shape[0], len(kept)))
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -141,7 +192,7 @@ def _categories(column: pd.Series) -> tuple[str, ...]:
     return tuple(sorted(counts.index))
 
 
-def _numbers(graph: Graph, X: Any, categories: dict[Any, tuple[str, ...]]) -> np.ndarray:
+def _numbers(graph: Graph, X: Any, categories: dict[Any, tuple[str, ...]], dates: dict[Any, str]) -> np.ndarray:
     """X with text one-hot encoded. Empty cells, and categories that were not fitted, are NaN."""
     if not isinstance(X, pd.DataFrame) or not X.shape[1]:
         return np.asarray(dense(X), np.float64)
@@ -150,6 +201,8 @@ def _numbers(graph: Graph, X: Any, categories: dict[Any, tuple[str, ...]]) -> np
         if name in categories:
             codes = pd.Index(categories[name]).get_indexer(column.astype(str))[:, None]
             blocks.append(np.where(codes < 0, np.nan, codes == np.arange(len(categories[name]))))
+        elif name in dates:
+            blocks.append(as_days(column, dates[name])[:, None])
         else:
             blocks.append(node_columns(graph, column.set_axis(graph.nodes), f"Feature {name!r}", allow_missing=True))
     return np.hstack(blocks)

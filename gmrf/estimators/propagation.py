@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 from gmrf.checks import checked_choice
 from gmrf.estimators.base import GraphEstimator
-from gmrf.estimators.bases import as_base
+from gmrf.estimators.bases import as_base, cannot_be_refitted
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.joint import TrainsJointly
@@ -32,9 +32,9 @@ class _Propagation(GraphEstimator):
         """`by_fold` is (nodes, folds): the residuals as they would be without each fold's labels."""
         known, self.correlation_ = residuals[data.observed], None
         if not (isinstance(self.alpha, str) and self.alpha in ("cv", "likelihood")):
-            checked_alphas(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')
-            self.alpha_ = self.alpha
-        elif len(known) < 2 or not known.any():
+            alphas = checked_alphas(data.graph, self.alpha, 'alpha, unless "cv" or "likelihood",')
+            self.alpha_: Any = dict(zip(data.graph.edge_types, alphas, strict=True)) if alphas[1:] else alphas[0]
+        elif len(known) < 2 or _is_rounding(data, residuals):
             self.alpha_ = 0.0
         elif self.alpha == "likelihood":
             self.correlation_ = fit_correlation(data.graph, residuals, seed=self.seed)
@@ -52,7 +52,10 @@ class _Propagation(GraphEstimator):
             self.beta_ = float(len(known) / squares) if squares > 0 else np.inf
 
     def _spread(self, data: NodeData, base: Any, residuals: np.ndarray) -> np.ndarray:
-        return np.where(data.observed, data.y, base + label_propagation(data.graph, residuals, self.alpha_))
+        alpha = self.alpha_
+        if isinstance(alpha, dict) and (kinds := data.graph.edge_types) and alpha.keys() > set(kinds):
+            alpha = {kind: alpha[kind] for kind in kinds}  # another graph may lack some types
+        return data.filled(base + label_propagation(data.graph, residuals, alpha))
 
     def _describe(self) -> Summary:
         fit, facts = self.correlation_, {"alpha": self.alpha_, "beta": self.beta_}
@@ -118,8 +121,10 @@ class ResidualPropagation(_Propagation):
         if self.joint:
             return self._fit_jointly(data)
         residuals = data.y - self.base_.fit_data(data).predict_data(data)
+        if is_fixed := cannot_be_refitted(self.base_):
+            self._check_fixed_base(data, residuals)
         folds = make_folds(data, self.seed)
-        if self.residuals == "training" or not folds.size:
+        if is_fixed or self.residuals == "training" or not folds.size:
             return self._learn(data, residuals)
 
         by_fold = data.y[:, None] - np.column_stack(fold_predictions(self.base_, data, folds))
@@ -128,6 +133,13 @@ class ResidualPropagation(_Propagation):
             self.held_out_ = data.y - held_out
             return self._learn(data, held_out)
         return self._learn(data, residuals, by_fold)
+
+    def _check_fixed_base(self, data: NodeData, residuals: np.ndarray) -> None:
+        advice = "At each labelled node, give out-of-fold predictions: those of a model that did not see that label."
+        if self.residuals == "out-of-fold":
+            raise ValueError(f'residuals="out-of-fold" refits the base, and this one is fixed. {advice}')
+        if np.nanstd(data.y) > 0 and _is_rounding(data, residuals):
+            raise ValueError(f"The base is exact at the labels, which leaves no residuals to spread. {advice}")
 
     def _held_out_is_better(
         self, data: NodeData, training: np.ndarray, held_out: np.ndarray, by_fold: np.ndarray, folds: np.ndarray
@@ -139,7 +151,11 @@ class ResidualPropagation(_Propagation):
         return bool(first <= second)
 
     def _fit_jointly(self, data: NodeData) -> None:
-        if isinstance(self.base, LinearRegression):
+        if type(self.base) is LinearRegression:
+            if self.base.positive or not self.base.fit_intercept:
+                raise ValueError(
+                    "joint=True cannot keep the base's positive=True or fit_intercept=False. Use joint=False."
+                )
             self.base_ = LinearGraphConvolution(alpha=0.0)
         if not isinstance(self.base_, TrainsJointly):
             raise ValueError(
@@ -165,3 +181,11 @@ class ResidualPropagation(_Propagation):
             **{f"base {name}": value for name, value in base.facts.items()},
         }
         return Summary("", own.facts | facts, base.tables, own.notes + base.notes)
+
+
+def _is_rounding(data: NodeData, residuals: np.ndarray) -> bool:
+    """Whether the residuals are what rounding an exact base to float32, or to a few decimals, would leave."""
+    known, labels = residuals[data.observed], data.y[data.observed]
+    return bool(
+        np.abs(known).max() <= max(1e-5 * np.ptp(labels), min(2e-7 * np.abs(labels).max(), 1e-3 * np.ptp(labels)))
+    )

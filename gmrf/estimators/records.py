@@ -3,7 +3,9 @@
 A JSON scalar stands for itself, and [n] for record n, so an object that is shared stays shared.
 """
 
+import datetime
 import math
+from decimal import Decimal
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -16,6 +18,13 @@ from scipy.sparse import csr_array, issparse
 from gmrf.estimators.saved_types import SAVED_TYPES
 
 SEQUENCES = {"list": list, "tuple": tuple}
+# Values that are kept as their ISO text, each with its reader. A subclass comes before its parent.
+MOMENTS: dict[str, tuple[type, Any]] = {
+    "timestamp": (pd.Timestamp, pd.Timestamp),
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+}
 
 
 class Encoder:
@@ -27,8 +36,10 @@ class Encoder:
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.number | np.bool_ | np.str_):
             value = value.item()
-        if value is None or value is pd.NA or isinstance(value, str | int):
-            return None if value is pd.NA else value
+        if value is None or value is pd.NA or value is pd.NaT:
+            return None
+        if isinstance(value, str | int):
+            return value
         if isinstance(value, float) and math.isfinite(value):
             return value
         if id(value) not in self._seen:
@@ -42,6 +53,20 @@ class Encoder:
         match value:
             case float():
                 return "float", repr(value)
+            case Decimal():
+                return "decimal", str(value)
+            case datetime.date() | datetime.time():
+                return next(kind for kind, (cls, _) in MOMENTS.items() if isinstance(value, cls)), value.isoformat()
+            case datetime.timedelta():
+                return "duration", np.array([pd.Timedelta(value).to_numpy()])
+            case pd.Period():
+                return "period", value.ordinal, value.freqstr
+            case pd.Interval():
+                return "interval", value.left, value.right, value.closed
+            case pd.CategoricalDtype():
+                return "categories", value.categories, value.ordered
+            case range():
+                return "numbers", value.start, value.stop, value.step
             case np.ndarray() if value.dtype == object:
                 return "objects", value.shape, value.ravel().tolist()
             case np.ndarray() | jax.Array():
@@ -50,11 +75,11 @@ class Encoder:
             case pd.RangeIndex():
                 return "range", value.start, value.stop, value.step, value.name
             case pd.Index():
-                return "index", value.to_numpy(), str(value.dtype), value.name
+                return "index", value.to_numpy(), _dtype(value), value.name
             case pd.Series():
-                return "series", _values(value), str(value.dtype), value.index, value.name
+                return "series", _values(value), _dtype(value), value.index, value.name
             case pd.DataFrame():
-                return ("table", value.index, value.columns, *((_values(c), str(c.dtype)) for _, c in value.items()))
+                return ("table", value.index, value.columns, *((_values(c), _dtype(c)) for _, c in value.items()))
             case dict():
                 return "dict", *(part for pair in value.items() for part in pair)
         if issparse(value):
@@ -68,17 +93,31 @@ class Encoder:
 class Decoder:
     def __init__(self, records: list[list[Any]], arrays: list[np.ndarray]) -> None:
         self._arrays = arrays
-        self._built: list[Any] = []
+        self.built: list[Any] = []
         for kind, *parts in records:  # a record refers only to earlier ones
-            self._built.append(self._build(kind, *map(self.decode, parts)))
+            self.built.append(self._build(kind, *map(self.decode, parts)))
 
     def decode(self, value: Any) -> Any:
-        return self._built[value[0]] if isinstance(value, list) else value
+        return self.built[value[0]] if isinstance(value, list) else value
 
     def _build(self, kind: str, *parts: Any) -> Any:
         match kind, parts:
             case "float", (text,):
                 return float(text)
+            case "decimal", (text,):
+                return Decimal(text)
+            case _, (text,) if kind in MOMENTS:
+                return MOMENTS[kind][1](text)
+            case "duration", (array,):
+                return pd.Timedelta(array[0])
+            case "period", (ordinal, frequency):
+                return pd.Period(ordinal=ordinal, freq=frequency)
+            case "interval", _:
+                return pd.Interval(*parts)
+            case "categories", _:
+                return pd.CategoricalDtype(*parts)
+            case "numbers", _:
+                return range(*parts)
             case "objects", (shape, items):
                 return np.fromiter(items, object, len(items)).reshape(shape)
             case "array", (number,):
@@ -105,6 +144,10 @@ class Decoder:
 
 def _values(column: pd.Series) -> np.ndarray:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(object, na_value=None)
+
+
+def _dtype(values: pd.Series | pd.Index) -> Any:
+    return values.dtype if isinstance(values.dtype, pd.CategoricalDtype) else str(values.dtype)
 
 
 def _saved_name(kind: type) -> str:

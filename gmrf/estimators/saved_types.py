@@ -21,7 +21,7 @@ _BY_MODULE = {
     "estimators.default.process": ["Process"],
     "estimators.default.softmax": ["Softmax"],
     "estimators.default.terms": ["Linear", "Matern", "Noise", "Ridge", "Varying"],
-    "estimators.default.warp": ["Warp"],
+    "estimators.default.warp": ["Logarithm", "Warp"],
     "estimators.features": ["FeatureEncoder"],
     "estimators.least_squares": ["LinearFit"],
     "estimators.propagation": ["LabelPropagation", "ResidualPropagation"],

@@ -12,7 +12,7 @@ import numpy as np
 from gmrf.atomic import PathLike, atomic_write
 from gmrf.estimators.records import Decoder, Encoder
 
-FORMAT, VERSION = "gmrf", 1
+FORMAT, VERSION = "gmrf", 2
 MANIFEST, CHECKSUM = "model.json", "checksum.txt"
 
 
@@ -33,7 +33,16 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """What `save` wrote, with this or an earlier version of gmrf."""
-    damage = (zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError)
+    damage = (
+        zipfile.BadZipFile,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        RuntimeError,
+        ArithmeticError,
+    )
     with Path(path).open("rb") as file:
         try:
             members = _members(file)
@@ -59,7 +68,11 @@ def _rebuild(manifest: dict[str, Any], members: dict[str, bytes]) -> Any:
     if members.pop(CHECKSUM) != _checksum(members):
         raise ValueError("its checksum does not match.")
     arrays = [np.load(BytesIO(members[f"{n}.npy"]), allow_pickle=False) for n in range(len(members) - 1)]
-    return Decoder(manifest["records"], arrays).decode(manifest["root"])
+    decoder = Decoder(manifest["records"], arrays)
+    if manifest["version"] == 1:
+        for regressor in (part for part in decoder.built if type(part).__name__ == "GraphRegressor"):
+            regressor.bounds, regressor.bounds_ = None, (-np.inf, np.inf)  # it had none, and predicts what it did
+    return decoder.decode(manifest["root"])
 
 
 def _checksum(members: dict[str, bytes]) -> bytes:

@@ -32,6 +32,14 @@ def checked_alphas(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, 
     return tuple(value if is_traced(value) else float(value) for value in alphas)
 
 
+def single_alpha(graph: Graph, alpha: Any, name: str = "alpha") -> Any:
+    """`checked_alphas`, for a method that has one α for all edges."""
+    first, *others = checked_alphas(graph, alpha, name)
+    if others:
+        raise ValueError(f"{name} must be one number here, not one for each edge type.")
+    return first
+
+
 def unit_precision(graph: Graph, alpha: Any, columns: int = 1) -> Shifted:
     """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`, for so many `columns` at once."""
     adjacency, alphas = normalized_adjacency(graph), checked_alphas(graph, alpha)

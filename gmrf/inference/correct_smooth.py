@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gmrf.graph import Graph
-from gmrf.graph.coupling import checked_alphas
+from gmrf.graph.coupling import checked_alphas, single_alpha
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
@@ -18,6 +18,7 @@ from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
 
 MAX_AUTOSCALE = 1000  # a node that the errors hardly reach is not scaled up
+ROUNDING = 1e-3  # of probabilities in half precision
 
 
 @boundary
@@ -44,11 +45,11 @@ def correct_and_smooth(
             multiplies the errors that spread with the labelled ones held fixed.
         num_steps: instead of solving to `rtol`, take this many clamped steps, as PyTorch Geometric does.
     """
-    base = node_columns(graph, probabilities, "probabilities")
+    base = checked_probabilities(graph, probabilities, "probabilities")
     classes = _positions(graph, labels, getattr(probabilities, "columns", None), base.shape[1])
-    alphas = checked_alphas(graph, correction_alpha, "correction_alpha") + checked_alphas(
-        graph, smoothing_alpha, "smoothing_alpha"
-    )
+    smoothing_alpha = single_alpha(graph, smoothing_alpha, "smoothing_alpha")
+    is_solved_by_type = num_steps is None and not isinstance(scale, str)
+    (checked_alphas if is_solved_by_type else single_alpha)(graph, correction_alpha, "correction_alpha")
     if isinstance(scale, str) and scale != "auto":
         raise ValueError(f'scale must be "auto" or a number, not {scale!r}.')
     adjacency = normalized_adjacency(graph).for_width(base.shape[1])
@@ -57,8 +58,20 @@ def correct_and_smooth(
         scores = smooth_rows(graph, rows, smoothing_alpha, Solver("Smoothing", rtol))
     else:
         given, fixed_scale = _on_rows(graph, base, classes), None if isinstance(scale, str) else scale
+        alphas = single_alpha(graph, correction_alpha), smoothing_alpha
         scores = _clamped_steps(adjacency.matrix, given, alphas, fixed_scale, num_steps)
     return shaped_like(graph, probabilities, adjacency.leave(scores))
+
+
+def checked_probabilities(graph: Graph, values: Any, name: str) -> Any:
+    columns = node_columns(graph, values, name)
+    low, high = (0, 1) if is_traced(columns) else (columns.min(), columns.max())
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        kind, remedy = ("log-probabilities", "exp") if high <= ROUNDING else ("logits", "a softmax")
+        raise ValueError(
+            f"{name} must lie between 0 and 1, but span {low:.3g} to {high:.3g}. If they are {kind}, apply {remedy}."
+        )
+    return columns
 
 
 @boundary

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gmrf.graph import Graph
-from gmrf.graph.coupling import condition_bound, unit_precision
+from gmrf.graph.coupling import condition_bound, single_alpha, unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.linalg.blocks import Block, principal_block
@@ -70,9 +70,7 @@ def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = No
 
 def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> Any:
     """`smooth_features`, from and to rows on the device."""
-    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, alpha, rows.shape[1])
-    if len(precision.weights) > 1:
-        raise ValueError("Features are smoothed with one alpha, not with one for each edge type.")
+    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, single_alpha(graph, alpha), rows.shape[1])
     solver, is_connected = replace(solver, condition=condition_bound(precision)), adjacency.enter(adjacency.scale > 0)
 
     def smooth(columns: Any) -> jax.Array:

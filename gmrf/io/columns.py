@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from gmrf.graph.ids import examples, loosely
-from gmrf.io.cells import Cells
+from gmrf.io.cells import SAMPLE, Cells
 
 _SPACES = " \u00a0\u202f'’"  # between thousands
 
@@ -97,7 +97,8 @@ def _plain_numbers(cells: Cells, column: pd.Series) -> np.ndarray | None:
         return None
     text = pa.array(column.array)
     try:
-        numbers = pc.if_else(pc.is_in(text, pa.array(cells.options.missing_words)), None, text).cast(pa.float64())
+        for part in (text[:SAMPLE], text):  # failing on a whole column of words is slow
+            numbers = pc.if_else(pc.is_in(part, pa.array(cells.options.missing_words)), None, part).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     if cells.options.separator != "," or cells.options.decimal == ",":

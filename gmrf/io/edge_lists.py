@@ -124,7 +124,8 @@ def _end_columns(cells: Cells, ends: Sequence[Column] | None, others: list[Colum
     advice = "Name the two columns of ids in the ends option."
     if len(names) < 2:
         raise ValueError(f"{cells.path} has no two columns left for the ends of the edges. {advice}")
-    is_binary = min(len(names), len(cells.frame)) > 2 and cells.frame[names][:SAMPLE].isin(["0", "1"]).all(axis=None)
+    is_bit = cells.frame[names[:2]][:SAMPLE].isin(["0", "1"]).to_numpy()
+    is_binary = min(len(names), len(is_bit)) > 2 and is_bit.mean() > 0.8
     if is_binary or (len(names) > 4 and len(names) - len(cells.frame) in (0, 1)):
         raise ValueError(f"{cells.path} {MATRIX_ADVICE}")
     return names[:2]

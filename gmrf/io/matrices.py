@@ -63,9 +63,12 @@ def matrix_in(cells: Cells) -> Edges | None:
     is_framed = sorted(above[1:]) == sorted(beside) and not re.fullmatch(NUMBER["."], above[0])
     size = frame.shape[1] - is_framed
     body = replace(cells, frame=frame.iloc[-size:, -size:], is_typed=None)
-    if not 3 <= size <= len(frame) or not _are_numbers(body.frame):
+    if not 3 <= size <= len(frame):
         return None
-    W = np.column_stack([as_numbers(body, column) for _, column in body.frame.items()])
+    try:
+        W = np.column_stack([as_numbers(body, column) for _, column in body.frame.items()])
+    except ValueError:
+        return None
     ids = beside if is_framed else above if spare_rows else None
     if ids is None or len(set(ids)) == size:
         W = W[:, pd.Index(above[1:]).get_indexer(beside)] if is_framed else W
@@ -75,11 +78,6 @@ def matrix_in(cells: Cells) -> Edges | None:
     if not spare_rows and not W.diagonal().any():
         raise ValueError(f"{cells.path} {MATRIX_ADVICE}")
     return None
-
-
-def _are_numbers(frame: pd.DataFrame) -> bool:
-    cells = pd.Series(frame.iloc[:10].to_numpy().ravel(), dtype=str)
-    return bool((cells.str.fullmatch(NUMBER["."]) | cells.str.fullmatch(NUMBER[","])).all())
 
 
 def read_arrays(data: bytes) -> np.lib.npyio.NpzFile:

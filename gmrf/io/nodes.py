@@ -38,14 +38,15 @@ def read_nodes(
     path, text = Path(path), _listed(text)
     named = {str(name).strip().casefold() for name in (*_ID_NAMES, id_column, *text)}
 
-    def stays_text(place: int, name: str) -> bool:
-        return place < 2 or name.casefold() in named or bool(_LIKE_AN_ID.fullmatch(name))
+    def stays_text(names: list[str]) -> set[str]:
+        firsts = names[: 1 if names[0] else 2]
+        return {*firsts, *(name for name in names if name.casefold() in named or _LIKE_AN_ID.fullmatch(name))}
 
     cells = _with_names(read_cells(path, TableOptions(**options), "nodes", stays_text))
     if cells.frame.empty:
         raise ValueError(f"{path} has a header but no rows.")
     names = cells.frame.columns
-    ids = cells.ids(_id_column(cells) if id_column is None else id_column)
+    ids = pd.Index(cells.ids(_id_column(cells) if id_column is None else id_column))
     if not ids.is_unique:
         repeats = ids.duplicated()
         raise ValueError(
@@ -53,10 +54,10 @@ def read_nodes(
             f"{examples(ids[repeats].unique())}. If the ids are in another column, set the id_column option."
         )
 
-    asked = list(names.drop([ids.name, ""], errors="ignore") if columns is None else dict.fromkeys(_listed(columns)))
+    asked = names.drop([ids.name, ""], errors="ignore") if columns is None else pd.Index(_listed(columns)).unique()
     found = asked if columns is None else [find_column(names, name, path) for name in asked]
     frame = _typed(cells, pd.Index(found).unique(), {find_column(names, name, path) for name in text})[found]
-    frame = frame.set_axis(asked, axis=1).set_axis(pd.Index(ids).rename(ids.name or None))
+    frame = frame.set_axis(asked, axis=1).set_axis(ids.rename(ids.name or None))
     _refuse_totals(cells, frame)
     return frame
 
@@ -68,11 +69,11 @@ def _listed(names: Iterable[str]) -> list[str]:
 def _with_names(cells: Cells) -> Cells:
     if cells.line is None or cells.options.header is False:
         return cells
-    first = cells.frame.columns.to_series() if cells.has_header else cells.frame.iloc[0]
-    numbers = first.str.fullmatch(NUMBER["."]) | first.str.fullmatch(NUMBER[","])
+    first = (cells.frame.columns if cells.has_header else cells.frame.iloc[0]).tolist()
+    is_number = re.compile("|".join(pattern.removeprefix("(?i)") for pattern in NUMBER.values()), re.I).fullmatch
     # Years can be column names, but not if the ids' own name is missing from the row.
-    names_ids = first.iloc[0] == "" or first.str.casefold().isin(_ID_NAMES).any()
-    is_data = numbers.iloc[0] or (numbers & ~first.str.fullmatch(r"(19|20)\d\d")).any()
+    names_ids = first[0] == "" or any(name.casefold() in _ID_NAMES for name in first)
+    is_data = is_number(first[0]) or any(is_number(name) and not re.fullmatch(r"(19|20)\d\d", name) for name in first)
     if cells.options.header is None and is_data and not names_ids:
         raise ValueError(
             f"{cells.where(-1)}: {examples(first)} look like values, not column names. "
@@ -83,7 +84,7 @@ def _with_names(cells: Cells) -> Cells:
 
 def _id_column(cells: Cells) -> str:
     """The one with a usual name, or the first; but not the row numbers that a filtered DataFrame leaves."""
-    frame, names = cells.frame, cells.frame.columns
+    frame, names = cells.frame, cells.frame.columns.tolist()
     if usual := [name for wanted in _ID_NAMES for name in names if name.casefold() == wanted]:
         return usual[0]
     if names[0] or len(names) < 2 or not (numerals := frame[""].astype(str)).str.fullmatch(r"0|[1-9]\d{0,8}").all():

@@ -48,6 +48,8 @@ def read_neighbours(path: Path, data: bytes) -> Edges:
         if node in neighbours:
             raise ValueError(f"{path}, line {number}: node {node!r} is listed twice.")
         neighbours[node], places[node] = listed, number
+    if not neighbours:
+        raise ValueError(f"{path} lists no nodes.")
     if header and (size := int(header[1] or header[2])) != len(neighbours):
         raise ValueError(f"{path}, line 1: the header counts {size:,} nodes, but {len(neighbours):,} are listed.")
 

@@ -19,7 +19,7 @@ from gmrf.io.cells import SAMPLE, SKIP_ADVICE, Cells, TableOptions, count_titles
 _COMMENT = rb"[#%]+(?:[ \t].*)?$"
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
-StaysText = Callable[[int, str], bool]  # of a column, by its position and its name
+StaysText = Callable[[list[str]], set[str]]  # picks among the columns' names
 
 
 def text_cells(path: Path, data: bytes, options: TableOptions, stays_text: StaysText | None = None) -> Cells:
@@ -111,18 +111,15 @@ class _Text:
         if options.decimal == "," or (options.decimal is None and self.separator != b","):
             # A point may stand between thousands, until a cell shows otherwise. As whole numbers, such cells fail.
             types[count(r"\.") == count(r"^-?[1-9]\d?\d?\.\d{3}$")] = pa.int64()
-        chosen = {
-            str(place): types[place]
-            for place in np.flatnonzero(is_number).tolist()
-            if not stays_text(place, names[place])
-        }
+        is_number &= ~pd.Index(names).isin(stays_text(names))
+        chosen = {str(place): types[place] for place in np.flatnonzero(is_number)}
         table = self._split(chosen, options.missing_words, skip=1)
         return _frame(self._checked(table, skip=1)).set_axis(names, axis=1).set_axis(pd.RangeIndex(len(table)) + 1)
 
     def _split(self, types: Any = (), missing: Any = (), skip: int = 0, on_misfit: Any = None) -> pa.Table:
         names = list(map(str, range(self.width)))
         # A block should fit the cache, but must hold a row, however long.
-        block = min(2**31 - 1, 2**20 + (len(self.data) if on_misfit else 2048 * self.width))
+        block = min(2**31 - 1, 2**20 + (len(self.data) if on_misfit else 4096 * self.width))
         return pyarrow.csv.read_csv(
             pa.BufferReader(self.data),
             pyarrow.csv.ReadOptions(
@@ -156,7 +153,8 @@ class _Text:
 
 
 def _first_lines(data: bytes, start: int) -> bytes:
-    return re.compile(rb"(?:.*\n?){%d}" % SAMPLE).match(data, start)[0]  # type: ignore[index]
+    lines = re.compile(rb"(?:.*\n?){%d}" % SAMPLE).match(data, start)[0]  # type: ignore[index]
+    return lines if len(lines) < 2**17 else b"".join(lines.splitlines(keepends=True)[: SAMPLE // 8])
 
 
 def _opening(separator: bytes) -> bytes:

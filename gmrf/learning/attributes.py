@@ -10,6 +10,7 @@ import pandas as pd
 from gmrf.checks import METHODS, checked_choice
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
+from gmrf.graph.wild_values import blanked
 from gmrf.inference.conditioning import Posterior
 from gmrf.learning.density import log_likelihood
 from gmrf.learning.expected import expected_r2
@@ -48,6 +49,7 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
     draws = np.stack([node_columns(graph, a, "A", allow_missing=True) for a in (A if np.ndim(A) == 3 else [A])])
     columns = tuple(A.columns) if isinstance(A, pd.DataFrame) else None
     names = columns or range(draws.shape[2])
+    draws = np.stack([blanked(table, graph.nodes, names)[0] for table in draws])
     centre, scale = _centre_and_scale(draws, names)
     standard = (draws - centre) / scale
 

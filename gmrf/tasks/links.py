@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gmrf.checks import check_counts, checked_choice
 from gmrf.graph import Graph, build
-from gmrf.graph.coupling import checked_alphas
+from gmrf.graph.coupling import single_alpha
 from gmrf.graph.ids import as_ids, locate
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.tasks import global_scores
@@ -48,7 +48,7 @@ class LinkPredictor(BaseEstimator):
         normalized_adjacency(graph)
         checked_choice("method", self.method, METHODS)
         check_counts(max_edges=self.max_edges, hops=self.hops, max_nodes=self.max_nodes)
-        checked_alphas(graph, self.alpha)
+        single_alpha(graph, self.alpha)
         if self.method in ("auto", "seal"):
             learn = fit_combination if self.method == "auto" else self._seal().fit
             self.weights_ = learn(graph, *self._examples(graph))

@@ -9,12 +9,12 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gmrf.checks import check_counts, checked_choice
+from gmrf.checks import check_counts, checked_choice, unmasked
+from gmrf.estimators.base import TaskEstimator
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.features import FeatureEncoder
+from gmrf.estimators.features import FeatureEncoder, without_wild_cells
 from gmrf.estimators.tuning import make_folds
 from gmrf.graph import Graph
 from gmrf.networks.labels import centre_and_scale, scaled_targets
@@ -31,21 +31,21 @@ SCHEDULE = Schedule(learning_rate=0.003, weight_decay=1e-4, max_steps=5000, pati
 
 
 @dataclass(repr=False, eq=False)
-class _WholeGraphEstimator(BaseEstimator):
+class _WholeGraphEstimator(TaskEstimator):
     method: str = "auto"
     depth: int = 3
     width: int = 32
     seed: int = 0
 
-    def _fit(self, graphs: Sequence[Graph], features: Any, y: Any, task: str) -> Self:
+    def _fit(self, graphs: Sequence[Graph], features: Any, y: Any) -> Self:
         checked_choice("method", self.method, METHODS)
         check_counts(depth=self.depth, width=self.width)
         union, starts, table = _union(graphs, features)
         if np.shape(y) != (len(graphs),):
             raise ValueError(f"y must have one value for each of {len(graphs):,} graphs, not shape {np.shape(y)}.")
-        labels = graph_labels(np.asarray(y, object), task)
+        labels = graph_labels(np.asarray(unmasked(y, object), object), self.task)
         if not labels.observed.all():
-            raise ValueError(f"y is missing for graph {labels.observed.argmin()}. Leave such graphs out.")
+            raise ValueError(f"y is missing for graph {labels.observed.argmin()}, or wild. Leave such graphs out.")
         self._remember(labels)
         self._learn_features(union, table)
         is_discrete = len(self.discrete_) == table.shape[1]
@@ -73,6 +73,7 @@ class _WholeGraphEstimator(BaseEstimator):
         for name in self.encoder_.categories:
             if table[name].dtype.kind == "f" and table[name].notna().any():
                 raise ValueError(f"Feature {name!r} was fitted as categories, but now holds floats.")
+        self.encoder_.unseen(table)
         graph_set = GraphSet(union.adjacency, starts, self._node_rows(union, table))
         if self.method_ == "gin":
             return outputs(with_weights(self._network(), self.weights_), graph_set)
@@ -81,7 +82,7 @@ class _WholeGraphEstimator(BaseEstimator):
 
     def _learn_features(self, union: Graph, table: pd.DataFrame) -> None:
         self.encoder_ = encoder = FeatureEncoder.fit(union, table)
-        numbers = table.drop(columns=list(encoder.categories)).astype(float)
+        numbers = table.drop(columns=[*encoder.categories, *dict(encoder.dates)]).astype(float)
         self.discrete_ = [*encoder.categories, *numbers.columns[(numbers.fillna(0) % 1 == 0).all()]]
         # Standardised, a rare category would become a huge value, so columns of 0 and 1 are left as they are.
         raw = encoder.transform(union, table) * encoder.scales.clip(max=1) + encoder.means
@@ -113,9 +114,11 @@ class WholeGraphClassifier(_WholeGraphEstimator):
         width: of GIN's layers.
     """
 
+    task = "classification"
+
     def fit(self, graphs: Sequence[Graph], features: Any, y: Any) -> Self:
         """`features` is None, or for each graph (nodes,) categories, a (nodes, features) array or a DataFrame."""
-        return self._fit(graphs, features, y, "classification")
+        return self._fit(graphs, features, y)
 
     def predict_proba(self, graphs: Sequence[Graph], features: Any = None) -> np.ndarray:
         """(graphs, classes) probabilities, in the order of `classes_`."""
@@ -133,7 +136,7 @@ class WholeGraphRegressor(_WholeGraphEstimator):
     """Predicts a number for each graph. The arguments are those of `WholeGraphClassifier`."""
 
     def fit(self, graphs: Sequence[Graph], features: Any, y: Any) -> Self:
-        return self._fit(graphs, features, y, "regression")
+        return self._fit(graphs, features, y)
 
     def predict(self, graphs: Sequence[Graph], features: Any = None) -> np.ndarray:
         standardised = self._outputs(graphs, features)[:, 0]
@@ -152,4 +155,5 @@ def _counts(graphs: GraphSet, colours: np.ndarray, rounds: int, palette: Any) ->
 
 def _union(graphs: Sequence[Graph], features: Any) -> tuple[Graph, np.ndarray, pd.DataFrame]:
     adjacency, starts = disjoint_union(graphs)
-    return Graph(pd.RangeIndex(starts[-1]), adjacency), starts, joined_features(graphs, features)
+    union = Graph(pd.RangeIndex(starts[-1]), adjacency)
+    return union, starts, without_wild_cells(union, joined_features(graphs, features))[0]

@@ -79,7 +79,7 @@ def rewrite(path, old, new, mend_checksum):
 @pytest.mark.parametrize(
     ("old", "new", "mend_checksum", "message"),
     [
-        (b'"version": 1', b'"version": 2', False, "Upgrade gmrf"),
+        (b'"version": 2', b'"version": 3', False, "Upgrade gmrf"),
         (b'"seed", 0', b'"seed", 1', False, "checksum"),
         (b'"LabelPropagation"', b'"Popen"', True, "altered.*Popen"),
     ],

@@ -170,6 +170,7 @@ def test_weights_and_types_are_read_only_when_asked_for(saved, text, name, optio
         ("Saved by,me\nsource,target\na,b\n", {"nodes": "ab"}, "line 2: .* is a header"),
         ("source,target\na,b\nsource,target\nb,c\n", {}, "line 3: .* is a header"),
         ("0,1,0,1,0\n" * 8, {}, "like a matrix"),
+        ("0,1,0\n1,?,1\n0,1,0\n", {}, "like a matrix"),
         ("0,2,3\n1,0,4\n2,5,0\n", {}, "like a matrix.* ends option"),
         ("0,1,1\n1,0,0\n1,0,0\n", {"weight": 3}, "no columns.* ends option"),
         ("source,target,length\nnode,place,km\na,b,1\nb,c,2\n", {}, "line 2: .* units"),

@@ -6,10 +6,11 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
 from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.model import Model, Problem, one_blas_thread
+from gmrf.estimators.default.model import Model, Problem
 from gmrf.estimators.default.report import variance_shares
 from gmrf.estimators.default.softmax import Softmax
 from gmrf.estimators.summary import Summary
+from gmrf.linalg.blas_threads import one_blas_thread
 
 PROCESSES = ("full", "features", "graph")
 SMOOTHING_TIME = 4

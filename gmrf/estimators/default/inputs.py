@@ -14,6 +14,7 @@ from gmrf.estimators.default.fields import Field, View, by_view
 from gmrf.estimators.features import dense
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, inverse_root, normalized_adjacency
+from gmrf.graph.wild_values import reported
 
 MAX_WIDTH = 256  # more features than this are smoothed through their principal components
 MAX_BLOCK_CELLS = 32_000_000
@@ -160,10 +161,13 @@ def _reweighted(adjacency: NormalizedAdjacency, weights: sparse.csr_array) -> No
 
 def _side_by_side(first: Graph, second: Graph) -> Graph:
     """One graph of both, with the second's mean weight brought to the first's."""
-    if len(first.edge_types) > 1 and second.num_edges and not set(second.edge_types) & set(first.edge_types):
-        raise ValueError(
-            f"The model was fitted with edge types {list(first.edge_types)}, and this graph has none of them."
-        )
+    if len(first.edge_types) > 1 and second.num_edges:
+        if not set(second.edge_types) & set(first.edge_types):
+            raise ValueError(
+                f"The model was fitted with edge types {list(first.edge_types)}, and this graph has none of them."
+            )
+        if new := [kind for kind in second.edge_types if kind not in first.edge_types]:
+            reported([f"The fit never saw the edge types {new}, so those count as edges of no type."])
     means = [graph.adjacency.data.mean() if graph.num_edges else 1.0 for graph in (first, second)]
 
     def joined(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:

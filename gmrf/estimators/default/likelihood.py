@@ -14,8 +14,9 @@ from gmrf.estimators.default.inputs import Columns
 from gmrf.estimators.default.process import Process
 from gmrf.estimators.default.terms import Derivatives
 from gmrf.estimators.default.warp import Warp
+from gmrf.linalg.solver import ConvergenceError
 
-MAX_STEPS = 25
+MAX_STEPS, MAX_TRIALS = 200, 20
 LONGEST_STEP = 2.0
 NEGLIGIBLE_GAIN = 0.3  # in the log posterior of one output
 WARP_SPREAD = 0.3
@@ -53,13 +54,14 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
     mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
     precision = np.linalg.inv(block_diag(*(part.prior for part in parts), *[WARP_SPREAD**2 * np.eye(2)] * warps))
     cuts = np.cumsum([len(part.theta) for part in parts])
+    limits = np.hstack([np.repeat([[-np.inf], [np.inf]], cuts[-1], axis=1)] + [WARP_LIMITS] * warps)
+    negligible = NEGLIGIBLE_GAIN * Y.shape[1]
 
     def evaluate(theta: np.ndarray) -> _Point:
+        theta = theta.clip(*limits)
         *weights, shape = np.split(theta, cuts)
-        if warps:
-            shape[:] = shape.clip(*WARP_LIMITS)
         *terms, noise = (replace(part, theta=values) for part, values in zip(parts, weights, strict=True))
-        process = Process(tuple(terms), noise, Warp(*shape.tolist()))  # type: ignore[arg-type]
+        process = Process(tuple(terms), noise, Warp(*shape.tolist()) if warps else start.warp)  # type: ignore[arg-type]
         K, derivatives = process.among(columns, fields)
         factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
         if failed:
@@ -71,21 +73,29 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
         return _Point(theta, loss, process, factor, solution, derivatives)
 
     point, damping = evaluate(mean.copy()), 1.0
+    if not np.isfinite(point.loss):
+        raise ConvergenceError("The labels' covariance is not positive definite, so no weights can be learned.")
     for _ in range(MAX_STEPS):
         inverse = inverse_from(point.factor, fields.dtype)
         gradient, information = _slope(point, inverse, Y, warps)
         gradient += precision @ (point.theta - mean)
-        for _ in range(6):
-            step = np.linalg.solve(information + precision + damping * np.eye(len(mean)), -gradient)
+        # A weight that presses against its limit is held there, or it would spoil the step of the others.
+        is_free = np.where(gradient > 0, point.theta > limits[0], point.theta < limits[1])
+        curvature, step = (information + precision)[np.ix_(is_free, is_free)], np.zeros(len(mean))
+        for _ in range(MAX_TRIALS):
+            step[is_free] = np.linalg.solve(curvature + damping * np.eye(len(curvature)), -gradient[is_free])
             trial = evaluate(point.theta + step / max(1, np.abs(step).max() / LONGEST_STEP))
-            if trial.loss < point.loss:
+            if trial.loss < point.loss or -gradient @ step < negligible:
                 break
             damping = 4 * damping + 0.5
         else:
+            raise ConvergenceError("No step improved the likelihood of the model's weights, short of its maximum.")
+        gain, damping = point.loss - trial.loss, damping / 2
+        point = trial if gain > 0 else point
+        if max(gain, -gradient @ step / 4) < negligible:  # a small gain alone may be an overshoot
             break
-        gain, point, damping = point.loss - trial.loss, trial, damping / 2
-        if gain < NEGLIGIBLE_GAIN * Y.shape[1]:
-            break
+    else:
+        raise ConvergenceError(f"The model's weights had not settled after {MAX_STEPS} steps.")
     freedom = np.trace(np.linalg.solve(information + precision, information))
     occam = (np.linalg.slogdet(information + precision)[1] - np.linalg.slogdet(precision)[1]) / 2
     return ProcessFit(
@@ -110,8 +120,8 @@ def _slope(point: _Point, inverse: np.ndarray, Y: np.ndarray, warps: bool) -> tu
         V = np.linalg.svd(solution, full_matrices=False)[0][:, :2] * np.linalg.norm(solution) / 2**0.5
     traces, products = zip(*(derivative(M, V) for derivative in point.derivatives), strict=True)
     gradient, directions = np.concatenate(traces) / 2, np.vstack(products)
-    if warps:
-        warp, nudge = point.process.warp, 1e-6
+    if warps and isinstance(warp := point.process.warp, Warp):
+        nudge = 1e-6
         for moved in (replace(warp, skew=warp.skew + nudge), replace(warp, tails=warp.tails + nudge)):
             change, jacobian = ((moved(Y) - warp(Y)) / nudge, (moved.log_jacobian(Y) - warp.log_jacobian(Y)) / nudge)
             gradient = np.r_[gradient, np.vdot(point.solution, change) - jacobian]

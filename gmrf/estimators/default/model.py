@@ -1,14 +1,11 @@
 """The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gmrf.checks import checked_choice
 from gmrf.estimators.data import NodeData
@@ -19,19 +16,13 @@ from gmrf.estimators.default.likelihood import ProcessFit, maximise
 from gmrf.estimators.default.matrix_free import MatrixFreePosterior
 from gmrf.estimators.default.pilot import choose_pilot
 from gmrf.estimators.default.process import starting_fields, starting_processes
+from gmrf.estimators.default.warp import Logarithm
 from gmrf.estimators.tuning import make_folds
 
 METHODS = ("auto", "exact", "matrix-free")
 MAX_EXACT_CELLS = 50_000_000
 ENOUGH_HELD_OUT = 600
 FAINT = 0.1
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """NumPy, SciPy and XLA each keep a pool of threads, and the pools fight when short calls alternate."""
-    with threadpool_limits(1, "blas"):
-        yield
 
 
 @dataclass(frozen=True)
@@ -97,11 +88,17 @@ class Problem:
         pilot = Pilot(places, self.inputs.at(nodes), blocks)
         starts = starting_processes(self.inputs, fields, self.Y.shape[1])
 
+        if "flexible" in starts and (logarithm := Logarithm.fit(self.Y[:, 0])):
+            starts["logarithmic"] = replace(starts["flexible"], warp=logarithm)
+
         def fit(name: str) -> ProcessFit:
             return maximise(starts[name], pilot.columns, blocks, self.Y[places], warps=name == "flexible")
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return Model(fields, dict(zip(starts, pool.map(fit, starts), strict=True))), pilot
+            fits = dict(zip(starts, pool.map(fit, starts), strict=True))
+        if (rival := fits.pop("logarithmic", None)) and rival.evidence > fits["flexible"].evidence:
+            fits["flexible"] = rival
+        return Model(fields, fits), pilot
 
     def posterior(self, model: Model, name: str) -> ExactPosterior | MatrixFreePosterior:
         process = model.fits[name].process

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from gmrf.estimators.default.fields import Field
 from gmrf.estimators.default.inputs import Columns, Inputs
 from gmrf.estimators.default.terms import Derivatives, Linear, Matern, Noise, Ridge, Term, Varying
-from gmrf.estimators.default.warp import Warp
+from gmrf.estimators.default.warp import Logarithm, Warp
 
 INTERCEPT_VARIANCE = 4.0
 MAX_SEPARATE_WEIGHTS = 128  # features × outputs, past which a block of features shares one weight
@@ -30,7 +30,7 @@ class Process:
 
     terms: tuple[Term, ...]
     noise: Noise
-    warp: Warp = field(default_factory=Warp)
+    warp: Warp | Logarithm = field(default_factory=Warp)
 
     def among(self, columns: Columns, fields: np.ndarray) -> tuple[np.ndarray, list[Derivatives]]:
         """The float64 covariance of labels at some nodes, and the derivatives of each term and the noise."""

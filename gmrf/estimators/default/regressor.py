@@ -11,13 +11,17 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.blend import blend
 from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.model import Problem, one_blas_thread
+from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.report import linear_coefficients, r_squared, variance_shares
+from gmrf.estimators.default.warp import Logarithm
+from gmrf.estimators.least_squares import unidentified
 from gmrf.estimators.summary import Summary
 from gmrf.learning import fit_correlation
+from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 
 ENOUGH_IN_TAILS = 10  # held-out errors beyond a quantile, for it to be read from them
+ENOUGH_FOR_A_BOUND = 30  # labels, none of them negative
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,12 @@ class GraphRegressor(GraphEstimator):
     The covariance adds linear terms and a Matérn kernel on the features and on their neighbourhood averages,
     graph fields at several scales and of both signs, coefficients that vary over the graph, and noise.
     It is fitted twice, once with warped labels and uneven noise, and the two are averaged.
+    Labels with a heavy tail are modelled on a logarithmic scale instead.
 
     Args:
         method: "exact", "matrix-free", or "auto", which is exact up to several thousand nodes.
+        bounds: (lowest, highest) possible value, either of which may be None; None for no bounds; or "auto", which
+            keeps predictions and intervals at 0 or above if there are 30 labels or more and none is negative.
         seed: for the subsets that are used when labels are many.
 
     Attributes:
@@ -47,8 +54,8 @@ class GraphRegressor(GraphEstimator):
         scores_: the held-out R² of the model, of the features alone and of the graph alone.
     """
 
-    def __init__(self, *, method: str = "auto", seed: int = 0) -> None:
-        self.method, self.seed = method, seed
+    def __init__(self, *, method: str = "auto", bounds: Any = "auto", seed: int = 0) -> None:
+        self.method, self.bounds, self.seed = method, bounds, seed
 
     def predict(self, graph: Any = None, X: Any = None, y: Any = None, *, return_std: bool = False) -> Any:
         """The mean for every node; with `return_std`, also the standard deviation, which is 0 at a label.
@@ -64,7 +71,7 @@ class GraphRegressor(GraphEstimator):
         forecast = self._forecast(data)
         variance = forecast.warped_variance * np.mean(self.errors_**2)
         std = self.scale_ * np.sqrt(self._warp.moments(forecast.warped_mean, variance)[1])
-        return data.indexed(self._in_units(data, forecast.mean)), data.indexed(np.where(data.observed, 0, std))
+        return data.indexed(self._in_units(data, forecast.mean)), data.indexed(np.where(data.is_given, 0, std))
 
     def predict_interval(self, graph: Any = None, X: Any = None, y: Any = None, *, level: float = 0.9) -> Any:
         """(lower, upper) ends that hold a share `level` of the hidden values. Other arguments: as `predict`.
@@ -78,8 +85,7 @@ class GraphRegressor(GraphEstimator):
             return tuple(data.indexed(self._predict(data) + sign * self._constant_spread(data)) for sign in (-1, 1))
         forecast = self._forecast(data)
         reach = self._quantile(level) * np.sqrt(forecast.warped_variance)
-        shift = forecast.mean - self._warp.moments(forecast.warped_mean, forecast.warped_variance)[0]
-        ends = (self._warp.inverse(forecast.warped_mean + sign * reach) + shift for sign in (-1, 1))
+        ends = (self._warp.inverse(self._centre(forecast) + sign * reach) for sign in (-1, 1))
         return tuple(data.indexed(self._in_units(data, end)) for end in ends)
 
     @one_blas_thread()
@@ -87,6 +93,7 @@ class GraphRegressor(GraphEstimator):
         labels = data.y[data.observed]
         self.centre_, self.scale_ = float(labels.mean()), float(labels.std())
         self.model_, self.alpha_, self.beta_ = None, 0.0, np.inf
+        self.bounds_ = _checked_bounds(self.bounds, labels)
         if np.ptp(labels) == 0:
             return
         y = self._standardised(data)
@@ -103,15 +110,19 @@ class GraphRegressor(GraphEstimator):
             if name in ("flexible", "full"):  # the others are seldom part of the blend
                 finals[name] = posterior.mean(problem.everything)[:, 0]
             if name == "flexible":
-                errors = ((warp(y) - mean)[:, 0] / np.sqrt(variance))[is_held]
-                # The weights have seen the held-out labels, which shrinks those errors a little.
-                self.errors_ = np.abs(errors) * (1 + fit.freedom / len(y))
-                warped_variance = posterior.variance(problem.everything)
+                held_out, warped_variance = (mean[:, 0], variance), posterior.variance(problem.everything)
             del posterior  # it can be large, and so can the next
-        self.blend_ = blend(model.fits, (means - y)[is_held])
+        # On a heavy tail, squared errors heed only the largest labels, and the other processes fit nothing else.
+        is_heavy = isinstance(self._warp, Logarithm)
+        self.blend_ = {"flexible": 1.0} if is_heavy else blend(model.fits, (means - y)[is_held])
         self.forecast_ = self._blended(problem, finals, warped_variance)
 
         means["model"] = means[list(self.blend_)] @ pd.Series(self.blend_)
+        errors = (self._warp(y[:, 0]) - self._centre(Forecast(means["model"].to_numpy(), *held_out))) / np.sqrt(
+            held_out[1]
+        )
+        # The weights have seen the held-out labels, which shrinks those errors a little.
+        self.errors_ = np.abs(errors[is_held]) * (1 + model.fits["flexible"].freedom / len(y))
         self.scores_ = {name: r_squared(y[is_held, 0], means[name][is_held]) for name in ("model", "features", "graph")}
         residuals = data.y.copy()
         residuals[problem.labelled] = self.scale_ * (y[:, 0] - means["features"])
@@ -123,7 +134,7 @@ class GraphRegressor(GraphEstimator):
     def _predict(self, data: NodeData) -> np.ndarray:
         if self.model_ is None:
             known = data.y if data.observed.any() else self.data_.y
-            return np.where(data.observed, data.y, np.nanmedian(known))
+            return data.filled(np.nanmedian(known))
         return self._in_units(data, self._forecast(data).mean)
 
     @boundary
@@ -152,6 +163,11 @@ class GraphRegressor(GraphEstimator):
         mean: Any = sum(share * unwarped[name] for name, share in self.blend_.items())
         return Forecast(mean, means["flexible"], warped_variance)
 
+    def _centre(self, forecast: Forecast) -> np.ndarray:
+        """Of the interval, among warped labels: the flexible process's mean, moved as far as the blend moves it."""
+        own = self._warp.moments(forecast.warped_mean, forecast.warped_variance)[0]
+        return forecast.warped_mean + self._warp(forecast.mean) - self._warp(own)
+
     @property
     def _warp(self) -> Any:
         assert self.model_ is not None
@@ -169,11 +185,16 @@ class GraphRegressor(GraphEstimator):
         return (data.y[data.observed, None] - self.centre_) / self.scale_
 
     def _in_units(self, data: NodeData, values: np.ndarray) -> np.ndarray:
-        return np.where(data.observed, data.y, self.centre_ + self.scale_ * values)
+        return data.filled((self.centre_ + self.scale_ * values).clip(*self._bounds(data)))
+
+    def _bounds(self, data: NodeData) -> tuple[float, float]:
+        """A new label beyond a bound shows that it is none."""
+        low, high = self.bounds_
+        return -np.inf if (data.y < low).any() else low, np.inf if (data.y > high).any() else high
 
     def _constant_spread(self, data: NodeData) -> np.ndarray:
         """Equal labels show no spread, and a single label says nothing about it."""
-        return np.where(data.observed | (self.data_.observed.sum() > 1), 0, np.inf)
+        return np.where(data.is_given | (self.data_.observed.sum() > 1), 0, np.inf)
 
     def _describe(self) -> Summary:
         if self.model_ is None:
@@ -189,6 +210,18 @@ class GraphRegressor(GraphEstimator):
             "held out": "each label in turn" if self.is_exact_ else f"{len(self.errors_):,} labels",
         }
         tables = {"shares of variance": self.shares_.to_frame("share"), "coefficients": self.coefficients_}
+        coefficients = self.coefficients_["coefficient"], self.coefficients_["neighbours' coefficient"]
         is_omitted = self.data_.encoder.names and self.coefficients_.empty
         omitted = ("There are too many features for these labels to give each a coefficient.",) if is_omitted else ()
-        return Summary("", facts, tables, self.correlation_.notes + omitted)
+        return Summary("", facts, tables, self.correlation_.notes + omitted + sum(map(unidentified, coefficients), ()))
+
+
+def _checked_bounds(bounds: Any, labels: np.ndarray) -> tuple[float, float]:
+    if bounds is None or (isinstance(bounds, str) and bounds == "auto"):
+        return 0.0 if bounds and len(labels) >= ENOUGH_FOR_A_BOUND and labels.min() >= 0 else -np.inf, np.inf
+    if np.shape(bounds) != (2,):
+        raise ValueError(f'bounds must be "auto", None or a pair such as (0, 100), not {bounds!r}.')
+    low, high = (far if bound is None else float(bound) for bound, far in zip(bounds, (-np.inf, np.inf), strict=True))
+    if not low <= labels.min() <= labels.max() <= high:
+        raise ValueError(f"The labels run from {labels.min():.6g} to {labels.max():.6g}, outside the bounds {bounds}.")
+    return low, high

@@ -56,7 +56,7 @@ def linear_coefficients(data: NodeData, process: Process, pilot: Pilot) -> pd.Da
     factor = cho_factor(graph_only.among(pilot.columns, pilot.fields)[0])
     design = np.hstack([X[nodes], means[nodes] * (data.graph.num_edges > 0)])
     fit = least_squares(design, data.y[nodes], lambda columns: cho_solve(factor, columns))
-    values = np.array([fit.coefficients, fit.errors]).reshape(2, 2, -1) / data.encoder.scales
+    values = fit.estimates.T.reshape(2, 2, -1) / data.encoder.scales
     return pd.DataFrame(values.T.reshape(-1, 4), names, COEFFICIENT_COLUMNS)
 
 

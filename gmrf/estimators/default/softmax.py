@@ -6,7 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from gmrf.linalg.solver import ConvergenceError
+
 WEIGHT_SPREAD, OFFSET_SPREAD, AFFINITY_SPREAD = 1.0, 1.0, 0.1
+MAX_STEPS, NEGLIGIBLE_GAIN = 20_000, 1e-3
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,12 @@ class Softmax:
             gradient = np.r_[np.tensordot(scores, errors), (scores[-1].T @ errors).ravel(), errors.sum(axis=0)]
             return deviations @ deviations / 2 - logs[truth].sum(), spread * gradient + deviations
 
-        options = {"maxiter": 300, "ftol": 1e-12}
-        return unpacked(minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", options=options).x)
+        options = {"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "ftol": 1e-12}
+        result = minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", options=options)
+        # The prior gives the loss a curvature of 1 or more, which bounds what is left to gain.
+        if not result.jac @ result.jac / 2 < NEGLIGIBLE_GAIN * max(1, result.fun):
+            raise ConvergenceError(f"The class probabilities had not settled after {result.nit:,} steps.")
+        return unpacked(result.x)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         return np.tensordot(self.weights, scores, 1) + scores[-1] @ self.affinity + self.offsets

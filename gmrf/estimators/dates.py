@@ -1,0 +1,67 @@
+"""Columns of dates, which count as numbers: days since 1970."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from pandas.tseries.api import guess_datetime_format
+
+ISO = "ISO8601"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?(?:[-/.]\d\d?(?:[ T].*)?)?"
+_YEAR_LAST = r"(?:\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3,9})\1|[A-Za-z]{3,9} \d\d?,? )(?:\d\d){1,2}(?:[ T,].*)?"
+_KINDS = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
+
+
+def date_format(column: pd.Series) -> str | None:
+    """How to read a column that holds dates, and None for any other."""
+    if column.dtype == "category" or not column.notna().any():
+        return None
+    if infer_dtype(column, skipna=True) in _KINDS:
+        return ISO
+    samples = column.dropna().iloc[:20].astype(str)
+    spellings = dict.fromkeys(spelling for sample in samples for spelling in _spellings(sample))
+    if not spellings:
+        return None
+    distinct = pd.Series(column.dropna().astype(str).unique())
+    readings = pd.DataFrame({spelling: _parsed(distinct, spelling) for spelling in spellings})
+    best = readings.loc[:, readings.count() == readings.count().max()]
+    if best.iloc[:, 0].count() < 0.9 * len(distinct):
+        return None
+    if (differs := best.nunique(axis=1) > 1).any():
+        raise ValueError(
+            f"Feature {column.name!r} holds dates such as {distinct[differs.idxmax()]!r}, which may start with the "
+            "day or the month. Write them as year-month-day."
+        )
+    return best.columns[0]
+
+
+def as_days(column: pd.Series, spelling: str) -> np.ndarray:
+    """Days since 1970, or the days of a duration, with NaN where a cell is empty."""
+    kind = infer_dtype(column, skipna=True)
+    if kind.startswith("timedelta"):
+        return (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(float)
+    dates = _parsed(pd.PeriodIndex(column).start_time.to_series(column.index) if kind == "period" else column, spelling)
+    if (is_bad := dates.isna() & column.notna()).any():
+        raise ValueError(
+            f"Feature {column.name!r} holds dates, but node {is_bad.idxmax()} has {column[is_bad].iloc[0]!r}. "
+            "Correct or empty that cell."
+        )
+    return ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(float)
+
+
+def _spellings(text: str) -> list[str]:
+    if re.fullmatch(_YEAR_FIRST, text):
+        return [ISO]
+    if not (match := re.fullmatch(_YEAR_LAST, text)):
+        return []
+    orders = [True] if match[1] == "." else [True, False]  # nobody writes month.day.year
+    with warnings.catch_warnings(action="ignore"):  # of an order that this cell rules out
+        guesses = [guess_datetime_format(text, dayfirst=is_day_first) for is_day_first in orders]
+    short = [(match[1] or " ").join([*order, "%y"]) for order in [("%d", "%b"), ("%d", "%m"), ("%m", "%d")]]
+    return [*filter(None, guesses)] or short[: 1 + len(orders)]
+
+
+def _parsed(column: pd.Series, spelling: str) -> pd.Series:
+    return pd.to_datetime(column, format=spelling, utc=True, errors="coerce")

@@ -1,0 +1,127 @@
+"""Numbers that cannot be meant: codes for "unknown" such as −9999, and slips far beyond the rest of their column.
+
+Everything is judged on a column's distinct values, so a code counts once however many cells hold it. The longer
+a column's own tail, the further out a value must lie, so true heavy tails pass.
+"""
+
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+FAR = 5.0  # ranges of the other values: about 40 standard deviations of a normal column
+MAX_WILD_SHARE = 0.05
+MIN_CELLS = 10
+MAX_CODES, MAX_NAMED = 5, 20
+_CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{2,}[78]|-([1-8])\2{2,}|-3276[78]|32767|65535|-?214748364[78]")
+
+
+class DataWarning(UserWarning):
+    """Some values were not used as they were given."""
+
+
+def wild_values(column: np.ndarray, also_usual: Sequence[float] = ()) -> tuple[list[float], list[float]]:
+    """The codes in a column, and its other wild values. `also_usual` are values that count as part of it."""
+    known = np.sort(column[np.isfinite(column)])
+    if len(known) < MIN_CELLS and not len(also_usual):
+        return [], []
+    values = np.union1d(known, also_usual) if len(also_usual) else known[np.r_[True, known[1:] > known[:-1]]]
+    values, codes = _without_codes(values)
+    most = max(1, int(MAX_WILD_SHARE * len(values)))
+    # Each tail is judged without the other, which may be wild too.
+    high = _far_above(values[most:] if len(values) > 2 * MIN_CELLS else values, most)
+    low = -_far_above(-values[: len(values) - len(high)][::-1], most)
+    others = np.r_[low, high]
+    is_rare = len(others) and np.isin(known, others).sum() <= max(2, MAX_WILD_SHARE * len(known))
+    return codes, others.tolist() if is_rare else []
+
+
+def blanked(X: Any, nodes: Any, names: Any = None) -> tuple[Any, tuple[str, ...]]:
+    """A dense matrix with NaN in its wild cells, or a CSR matrix with 0 there; and a note that names them."""
+    found = [np.empty((2, 0), int)]
+    for column, rows, values, also_usual in _sparse_suspects(X) if issparse(X) else _dense_columns(X):
+        codes, others = wild_values(values, also_usual)
+        if codes or others:
+            places = np.flatnonzero(np.isin(values, codes + others))
+            found.append(np.array([places if rows is None else rows[places], np.full(len(places), column)]))
+    rows, columns = np.hstack(found)
+    if not len(rows):
+        return X, ()
+    cells = listing(
+        X[rows, columns], nodes[rows], [place if names is None else names[place] for place in columns.tolist()]
+    )
+    X = X.copy()
+    X[rows, columns] = 0 if issparse(X) else np.nan
+    return X, reported([f"Took for unknown the cells that lie far outside their columns: {cells}."])
+
+
+def listing(values: Any, nodes: Any, columns: Any = None) -> str:
+    """Cells by name, as in "-9999 in 'age' at node '01003'"."""
+    places = [""] * MAX_NAMED if columns is None else [f" in {name!r}" for name in columns[:MAX_NAMED]]
+    cells = zip(values[:MAX_NAMED], places, nodes[:MAX_NAMED].tolist(), strict=False)
+    rest = f"; and {len(values) - MAX_NAMED:,} more" if len(values) > MAX_NAMED else ""
+    return "; ".join(f"{value:.12g}{place} at node {node!r}" for value, place, node in cells) + rest
+
+
+def reported(notes: Sequence[str]) -> tuple[str, ...]:
+    """The notes, of which the caller is warned too."""
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    return tuple(notes)
+
+
+def _dense_columns(X: np.ndarray) -> Any:
+    return ((place, None, X[:, place], ()) for place in np.flatnonzero(((X != 0) & (X != 1)).any(axis=0)))
+
+
+def _sparse_suspects(X: csr_array) -> Any:
+    """The columns with an entry far above the usual one. A few entries say little, so that one counts as theirs."""
+    sizes = np.abs(X.data)
+    usual = np.median(sizes[:: 1 + len(sizes) // 100_000]) if len(sizes) else 0
+    entries = np.flatnonzero(np.isin(X.indices, X.indices[sizes > 10 * FAR * usual]))
+    entries = entries[np.argsort(X.indices[entries], kind="stable")]
+    for part in np.split(entries, np.flatnonzero(np.diff(X.indices[entries])) + 1) if len(entries) else []:
+        yield X.indices[part[0]], np.searchsorted(X.indptr, part, "right") - 1, X.data[part], (0, usual)
+
+
+def _without_codes(values: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """A code ends its column, and has the opposite sign to the rest or stands well apart from them."""
+
+    def count_codes(ends: np.ndarray) -> int:
+        is_code = [
+            abs(value) >= 99 and _CODE.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}") for value in ends
+        ]
+        return next((place for place, found in enumerate(is_code) if not found), len(ends))
+
+    low = min(count_codes(values[:MAX_CODES]), len(values) - 1)
+    high = min(count_codes(values[::-1][:MAX_CODES]), len(values) - 1 - low)
+    rest, codes = values[low : len(values) - high], []
+    for sign, ends in [(-1, values[:low][::-1]), (1, values[len(values) - high :])]:
+        inner = sign * rest[::sign]
+        for value in ends.tolist():
+            is_opposite = inner[-1] <= 0 < sign * value and (len(inner) > 1 or sign < 0)
+            if is_opposite or _is_apart(inner, np.array([len(inner)]), sign * value, 1)[0]:
+                codes.append(value)
+            else:
+                inner = np.r_[inner, sign * value]
+    return values[~np.isin(values, codes)] if codes else values, codes
+
+
+def _far_above(values: np.ndarray, most: int) -> np.ndarray:
+    """The last of ascending `values`, at most so many, that lie far above those before them."""
+    counts = np.arange(max(2, len(values) - most), len(values))
+    is_far = _is_apart(values, counts, values[counts], FAR)
+    return values[counts[is_far.argmax()] :] if is_far.any() else values[:0]
+
+
+def _is_apart(values: np.ndarray, counts: np.ndarray, candidates: Any, ranges: float) -> np.ndarray:
+    """Whether each candidate lies so many `ranges` above the first `counts` ascending values, or more if need be."""
+    low, middle, high, top = (values[np.rint(share * (counts - 1)).astype(int)] for share in (0.25, 0.5, 0.75, 1))
+    tail = np.maximum(1, (top - middle) / np.where(high > low, 2 * (high - low), np.inf))
+    if values[0] >= 0:  # sizes and counts, whose tails can be long on a logarithmic scale too
+        tail = np.maximum(tail, (top / np.where(middle > 0, middle, np.inf)) ** 2 / 5)
+    doubt = np.clip((30 / counts) ** 2, 1, 20)  # the range of a few values says little
+    return (counts > 1) & ((candidates - top) / (ranges * tail * doubt) > top - values[0])
