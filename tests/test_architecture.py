@@ -1,6 +1,9 @@
 """Imports point up the layout, never down."""
 
 import ast
+import re
+import sys
+import tomllib
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -55,3 +58,13 @@ def test_no_modules_import_each_other_in_a_circle():
                     *(f"{node.module}.{alias.name}" for alias in node.names),
                 } & paths.keys()
     assert len(list(TopologicalSorter(imports).static_order())) == len(paths)
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {
+        line.split(">=")[0].replace("scikit-learn", "sklearn").replace("-", "_") for line in project["dependencies"]
+    }
+    sources = "\n".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    imported = set(re.findall(r"^(?:import|from) (\w+)", sources, re.MULTILINE))
+    assert imported - sys.stdlib_module_names - {"gmrf"} <= declared

@@ -4,7 +4,9 @@ import os
 import re
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -34,8 +36,7 @@ def main(arguments: list[str] | None = None) -> int:
     os.environ.setdefault("MPLBACKEND", "agg")  # pictures go to files, so no window system is needed
     arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-        warnings.filterwarnings("ignore", ".*persistent compilation cache")  # it only saves time
+        warnings.showwarning = _show_warning
         try:
             return app(arguments or ["--help"], "gmrf", standalone_mode=False) or 0
         except typer.TyperException as error:
@@ -46,6 +47,18 @@ def main(arguments: list[str] | None = None) -> int:
             return fail(_in_flags(str(error)))
         except MemoryError:
             return fail("There is not enough memory for this job.")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Trouble with the cache costs only time. JAX never overwrites an entry, so a damaged one is removed for it."""
+    if damaged := re.match(r"Error reading persistent compilation cache entry for '([\w.]+)'", str(message)):
+        import jax
+
+        with suppress(OSError):
+            for entry in Path(jax.config.jax_compilation_cache_dir or "").glob(f"{damaged[1]}-*-cache"):
+                entry.unlink()
+    elif "persistent compilation cache" not in str(message):
+        say(f"Warning: {message}")
 
 
 def _in_flags(message: str) -> str:

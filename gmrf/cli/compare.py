@@ -37,7 +37,7 @@ def compare(
     from gmrf.estimators.data import holds_classes
     from gmrf.estimators.summary import Summary
 
-    check_outputs([output], [edges, nodes, features], plot)
+    check_outputs([edges, nodes, features], output, plot)
     with display.working("Reading"):
         graph, X, y = reading.problem(edges, nodes, target, features, task)
     kind = "classification" if holds_classes(y) and task != Task.regression else "regression"

@@ -39,7 +39,7 @@ def fit_model(
     from gmrf.estimators.summary import Summary
     from gmrf.io import find_column
 
-    check_outputs([output], [edges, nodes])
+    check_outputs([edges, nodes], output)
     with display.working("Fitting"):
         table = reading.table(nodes, names(columns) or None)
         text = table.select_dtypes(exclude="number").columns.tolist()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import gmrf
+from gmrf.atomic import check_writable
 from gmrf.cli.console import Display
 from gmrf.cli.inputs import Reading, names
 from gmrf.cli.options import Plot, Seed, check_outputs
@@ -63,9 +64,10 @@ def generate(
         raise ValueError("Give --homophily or --h0, not both.")
     knob = "homophily" if h0 is None else "h0"
     levels = _levels(knob, h0 or homophily or "0.5")
-    check_outputs([], [edges], plot)
+    check_outputs([edges], plot=plot)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} is in use, and will not be overwritten. Choose a new or empty folder.")
+    check_writable(next(path for path in [folder / "scores.csv", folder, *folder.parents] if path.parent.exists()))
 
     with display.working("Drawing"):
         network = reading.graph(edges) if edges else _random_graph(graph, nodes, degree, seed)

@@ -54,7 +54,7 @@ def links(
         raise ValueError("--node needs at least one id.")
     if time is not None and (reading.weight or reading.edge_type):
         raise ValueError("A test by --time uses neither --weight nor --edge-type.")
-    check_outputs([output], [edges, pairs, nodes])
+    check_outputs([edges, pairs, nodes], output)
     with display.working("Predicting links"):
         graph = reading.graph(edges, None if nodes is None else reading.table(nodes, []).index)
         predictor = gmrf.LinkPredictor(method.value, seed=seed)

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gmrf.atomic import check_writable
+
 
 class Task(StrEnum):
     auto = "auto"
@@ -52,17 +54,22 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Any], plot: Path | None = None) -> None:
-    """Before any work is done: refuse to write over an input, twice to one file, or into no folder."""
-    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")
+def check_outputs(
+    inputs: list[Any], table: Path | None = None, plot: Path | None = None, model: Path | None = None
+) -> None:
+    """Before any work is done: refuse to write over an input, twice to one file, or where it cannot be done."""
+    from gmrf.io.writing import table_format
+
     taken = [Path(path) for path in inputs if path and Path(path).exists()]
     written: set[Path] = set()
-    for output in filter(None, [*outputs, plot]):
+    for output in filter(None, [table, plot, model]):
         if output.exists() and any(output.samefile(path) or output.is_relative_to(path) for path in taken):
             raise ValueError(f"{output} is an input, and will not be overwritten. Choose another name.")
         if output.resolve() in written:
             raise ValueError(f"{output} is given for two outputs.")
-        if not output.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+        check_writable(output)
         written.add(output.resolve())
+    if table is not None:
+        table_format(table)
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

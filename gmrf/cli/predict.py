@@ -39,7 +39,7 @@ def predict(
       gmrf predict edges.csv 2012.csv --target income --save income.gmrf
       gmrf predict edges.csv 2016.csv --model income.gmrf
     """
-    check_outputs([output, save], [edges, nodes, features, model], plot)
+    check_outputs([edges, nodes, features, model], output, plot, save)
     with display.working("Predicting"):
         if model is not None:
             estimator = gmrf.load(model)
@@ -50,16 +50,21 @@ def predict(
             graph, X, y = reading.problem(edges, nodes, target, features, task)
             is_text = y.dtype.kind != "f" and task != Task.regression
             estimator = (gmrf.GraphClassifier() if is_text else gmrf.GraphRegressor()).fit(graph, X, y)
-        table, summary = _rows(estimator, graph, X, y, level), estimator.summary()
+        given = () if model is None else (graph, X, y)
+        table, summary = _rows(estimator, given, y, level), estimator.summary()
     if model is not None:
         title = f"{len(table):,} nodes and {table.observed.sum():,} labels, through the saved {summary.title}"
-        summary = replace(summary, title=title, notes=tuple(dict.fromkeys(graph.notes + summary.notes)))
+        notes = estimator.data_.updated(*given).notes + summary.notes
+        summary = replace(summary, title=title, notes=tuple(dict.fromkeys(notes)))
     elif task == Task.auto and not is_text and y.nunique() <= FEW_CODES and (y.dropna() % 1 == 0).all():
         note = f"{y.name} was taken as a quantity. If its numbers are codes for classes, use --task classification."
         summary = replace(summary, notes=(*summary.notes, note))
+    # An old model outlives a table that cannot be written, and a new one outlives a closed pipe.
+    if output is not None:
+        gmrf.write_table(table, output)
     if save is not None:
         gmrf.save(estimator, save)
-    display.report(summary, table, output)
+    display.report(summary, table if output is None else None)
     if plot is not None:
         _plot(graph, table, plot)
 
@@ -94,7 +99,7 @@ def _for_saved(
     data, has_file = estimator.data_, is_feature_file(features)
     if not data.encoder.has_names and data.encoder.columns and features is None:
         raise ValueError("The model's features have no names. Give them, in order, with --features.")
-    fitted = list(map(str, data.encoder.columns))
+    fitted = [] if has_file else list(map(str, estimator.feature_names_in_))
     columns = [] if has_file else fitted if set(names(features)) in (set(), set(fitted)) else names(features)
     if not has_file and len(columns) != len(data.encoder.columns):
         raise ValueError(f"The model takes {len(data.encoder.columns)} features, and --features names {len(columns)}.")
@@ -110,20 +115,20 @@ def _for_saved(
     return reading.graph(edges, table.index), X, y
 
 
-def _rows(estimator: Any, graph: Any, X: Any, y: Any, level: float) -> Any:
+def _rows(estimator: Any, given: tuple[Any, ...], y: Any, level: float) -> Any:
     if hasattr(estimator, "classes_"):
         columns = {
-            "prediction": estimator.predict(graph, X, y),
-            "probability": estimator.predict_proba(graph, X, y).max(axis=1),
+            "prediction": estimator.predict(*given),
+            "probability": estimator.predict_proba(*given).max(axis=1),
         }
     elif hasattr(estimator, "predict_interval"):
         values = (
-            *estimator.predict(graph, X, y, return_std=True),
-            *estimator.predict_interval(graph, X, y, level=level),
+            *estimator.predict(*given, return_std=True),
+            *estimator.predict_interval(*given, level=level),
         )
         columns = dict(zip(["prediction", "std", "lower", "upper"], values, strict=True))
     else:
-        columns = {"prediction": estimator.predict(graph, X, y)}
+        columns = {"prediction": estimator.predict(*given)}
     return y.to_frame().iloc[:, :0].assign(**columns, observed=y.notna()).rename_axis("node")
 
 

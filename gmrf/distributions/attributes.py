@@ -1,5 +1,6 @@
 """The attribute model as a NumPyro distribution."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from gmrf.distributions.fields import LOG_TWO_PI, agreement, draw, floats, log_det
+from gmrf.distributions.fields import LOG_TWO_PI, agreement, draw, floats, log_det, neighbours, solved
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 
@@ -59,12 +60,20 @@ class AttributeNormal(Distribution):
 
     @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        R, smoothness = self._whitened()
+        if not np.prod(self.shape(sample_shape)):
+            return jnp.zeros(self.shape(sample_shape))
+        R, smoothness = jax.lax.stop_gradient(self._whitened())
         omega, rotation = jnp.linalg.eigh(smoothness)
-        shape = (*sample_shape, *self.batch_shape, self.h.shape[-1])
-        fields = draw(self.graph, (omega / (1 + omega))[..., None], key, shape)
-        fields /= jnp.sqrt(1 + omega[..., None] * (self.graph.degrees > 0))
-        return self.loc + jnp.einsum("...kn,...ak,...ab->...nb", fields, rotation, R, precision="highest")
+        product, connected = partial(jnp.matmul, precision="highest"), self.graph.degrees > 0
+        basis, alphas, diagonal = product(R.mT, rotation), omega / (1 + omega), 1 + omega[..., None] * connected
+        fields = draw(self.graph, alphas[..., None], key, (*sample_shape, *self.batch_shape, self.h.shape[-1]))
+        columns = product(basis, fields / jnp.sqrt(diagonal))
+        # Eigenvectors have no derivative where eigenvalues meet, so as in `draw` it comes from dx = −½ Γ⁻¹ dΓ x.
+        dH, dh = (value - jax.lax.stop_gradient(value) for value in (self.H, self.h))
+        push = product(dH, columns) + dh[..., None] * (connected * columns - neighbours(self.graph, columns))
+        return (
+            self.loc + (columns - product(basis, solved(self.graph, alphas, product(basis.mT, push) / diagonal)) / 2).mT
+        )
 
     @validate_sample
     @jax.jit

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 
 from gmrf.distributions.fields import draw, floats
 from gmrf.distributions.normal import along_nodes, field_log_prob
@@ -23,7 +23,7 @@ class CAR(Distribution):
 
     Args:
         adj_matrix: a `Graph`, or a symmetric matrix, dense or sparse, with a zero diagonal.
-        is_sparse: has no effect, as the work is always sparse.
+        is_sparse: the form that the `adj_matrix` attribute has. The work is always sparse.
         method: as for `GraphNormal`.
     """
 
@@ -34,7 +34,7 @@ class CAR(Distribution):
     }
     support = constraints.real_vector
     reparametrized_params = ["loc", "correlation", "conditional_precision"]  # noqa: RUF012
-    pytree_aux_fields = ("graph", "method")
+    pytree_aux_fields = ("graph", "method", "is_sparse")
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class CAR(Distribution):
         method: str = "auto",
         validate_args: bool | None = None,
     ) -> None:
-        self.graph, self.method = as_graph(adj_matrix), method
+        self.graph, self.method, self.is_sparse = as_graph(adj_matrix), method, is_sparse
         self.loc = along_nodes(self.graph, loc)
         self.correlation, self.conditional_precision = floats(correlation), floats(conditional_precision)
         shapes = self.loc.shape[:-1], self.correlation.shape, self.conditional_precision.shape
@@ -56,6 +56,22 @@ class CAR(Distribution):
     @property
     def mean(self) -> jax.Array:
         return jnp.broadcast_to(self.loc, self.shape())
+
+    @property
+    def adj_matrix(self) -> Any:
+        return csr_matrix(self.graph.to_adjacency()) if self.is_sparse else self.graph.adjacency.toarray()
+
+    @property
+    def precision_matrix(self) -> jax.Array:
+        """(..., nodes, nodes), dense, and built anew each time."""
+        degrees, weights = floats(np.diag(self._root_degrees**2)), floats(self.graph.adjacency.toarray())
+        matrix = self.conditional_precision[..., None, None] * (degrees - self.correlation[..., None, None] * weights)
+        return jnp.broadcast_to(matrix, self.batch_shape + weights.shape)
+
+    @classmethod
+    def infer_shapes(cls, loc: Any, correlation: Any, conditional_precision: Any, adj_matrix: Any) -> tuple[Any, Any]:
+        """The batch and event shapes, from those of the arguments."""
+        return jnp.broadcast_shapes(loc[:-1], correlation, conditional_precision, adj_matrix[:-2]), adj_matrix[-1:]
 
     @property
     def _root_degrees(self) -> np.ndarray:

@@ -48,6 +48,8 @@ def agreement(graph: Graph, values: jax.Array, num_types: int = 1) -> jax.Array:
     """(..., types) xᵀSₜx for (..., nodes) values x."""
     if values.shape[-1] != graph.num_nodes:
         raise ValueError(f"The graph has {graph.num_nodes:,} nodes, but the value has {values.shape[-1]:,}.")
+    if not values.size:
+        return jnp.zeros((*values.shape[:-1], num_types), values.dtype)
     columns = values.reshape(-1, graph.num_nodes).T
     return _agreement(graph, num_types, columns).T.reshape(*values.shape[:-1], num_types)
 
@@ -66,12 +68,14 @@ def _agreement(graph: Graph, num_types: int, columns: jax.Array) -> jax.Array:
 @_agreement.defjvp
 def _agreement_jvp(graph: Graph, num_types: int, primals: Any, tangents: Any) -> Any:
     # S is symmetric, so one product gives both the value and the gradient.
-    neighbours = _neighbours(graph, num_types, primals[0])
-    return jnp.sum(primals[0] * neighbours, axis=1), 2 * jnp.sum(tangents[0] * neighbours, axis=1)
+    products = _neighbours(graph, num_types, primals[0])
+    return jnp.sum(primals[0] * products, axis=1), 2 * jnp.sum(tangents[0] * products, axis=1)
 
 
 def draw(graph: Graph, alphas: jax.Array, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """(*shape, nodes) independent draws."""
+    if not np.prod(shape):
+        return jnp.zeros((*shape, graph.num_nodes), alphas.dtype)
     num_types = alphas.shape[-1]
     alphas = jnp.broadcast_to(alphas, (*shape, num_types)).reshape(-1, num_types).T
     fixed = jax.lax.stop_gradient(alphas)
@@ -79,6 +83,18 @@ def draw(graph: Graph, alphas: jax.Array, key: jax.Array, shape: tuple[int, ...]
     # The noise has no derivative at α = 0, but dx = −½ Γ⁻¹ dΓ x changes the covariance in just the same way.
     rows = Solver("Sampling")(field_precision(graph, fixed + (alphas - fixed) / 2), noise)
     return jnp.asarray(normalized_adjacency(graph).leave(rows)).T.reshape(*shape, graph.num_nodes)
+
+
+def neighbours(graph: Graph, values: jax.Array) -> jax.Array:
+    """Sx for (..., nodes) values x."""
+    return _neighbours(graph, 1, values.reshape(-1, graph.num_nodes).T)[0].T.reshape(values.shape)
+
+
+def solved(graph: Graph, alphas: jax.Array, values: jax.Array) -> jax.Array:
+    """(I − αS)⁻¹x for (..., nodes) values x, and one α for each."""
+    adjacency, alphas = normalized_adjacency(graph), jnp.broadcast_to(alphas, values.shape[:-1]).reshape(1, -1)
+    rows = Solver("Sampling")(field_precision(graph, alphas), adjacency.enter(values.reshape(-1, graph.num_nodes).T))
+    return adjacency.leave(rows).T.reshape(values.shape)
 
 
 def floats(values: Any) -> jax.Array:

@@ -69,14 +69,18 @@ class IntrinsicCAR(Distribution):
 
     arg_constraints = {"scale": constraints.positive}  # noqa: RUF012
     reparametrized_params = ["scale"]  # noqa: RUF012
-    pytree_aux_fields = ("graph", "_scaling")
+    pytree_aux_fields = ("graph",)
 
     def __init__(self, graph: Any, scale: Any = 1.0, *, validate_args: bool | None = None) -> None:
         self.graph, self.scale = as_graph(graph), floats(scale)
+        super().__init__(self.scale.shape, self._scaling.variances.shape, validate_args=validate_args)
+
+    @property
+    def _scaling(self) -> _Scaling:
+        """Kept with the graph and not here, as a factor cannot be pickled."""
         if self.graph not in _scalings:
             _scalings[self.graph] = _Scaling(self.graph)
-        self._scaling = _scalings[self.graph]
-        super().__init__(self.scale.shape, (self.graph.num_nodes,), validate_args=validate_args)
+        return _scalings[self.graph]
 
     @constraints.dependent_property(is_discrete=False, event_dim=1)
     def support(self) -> ZeroSums:
@@ -94,6 +98,8 @@ class IntrinsicCAR(Distribution):
     @jax.jit(static_argnames="sample_shape")
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         components, shape = self._scaling.components, self.shape(sample_shape)
+        if not np.prod(shape):
+            return jnp.zeros(shape)
         # A callback runs on another thread, where an `enable_x64` context would not let float64 through.
         noise = jax.random.normal(key, (*shape[:-1], components.is_free.sum()), jnp.float32)
         result = jax.ShapeDtypeStruct(shape, noise.dtype)

@@ -12,7 +12,7 @@ from numpyro.distributions.util import validate_sample
 
 from gmrf.distributions.fields import LOG_TWO_PI, agreement, draw, floats, log_det
 from gmrf.graph import Graph
-from gmrf.graph.coupling import checked_alphas
+from gmrf.graph.coupling import by_edge_type
 from gmrf.graph.operators import normalized_adjacency
 
 
@@ -20,7 +20,7 @@ class GraphNormal(Distribution):
     """(nodes,) values from 𝒩(loc, Γ⁻¹), Γ = β(I − Σₜ αₜ Sₜ).
 
     Args:
-        alpha: in (−1, 1); an array is a batch. With edge types, it may be a mapping with one number for each.
+        alpha: in (−1, 1); an array is a batch. With edge types, it may be a mapping with a value for each.
         beta: positive.
         loc: a number, or (..., nodes).
         method: "exact", "stochastic" or "auto", for the log-determinant. Each makes `log_prob` deterministic.
@@ -33,7 +33,10 @@ class GraphNormal(Distribution):
     }
     support = constraints.real_vector
     reparametrized_params = ["alpha", "beta", "loc"]  # noqa: RUF012
-    pytree_aux_fields = ("graph", "method", "_is_typed")
+    pytree_aux_fields = ("graph", "method")
+
+    def __new__(cls, graph: Any = None, alpha: Any = None, *_: Any, **__: Any) -> "GraphNormal":
+        return super().__new__(TypedGraphNormal if isinstance(alpha, Mapping | pd.Series) else cls)
 
     def __init__(
         self,
@@ -45,15 +48,17 @@ class GraphNormal(Distribution):
         method: str = "auto",
         validate_args: bool | None = None,
     ) -> None:
-        self.graph, self.method, self._is_typed = graph, method, isinstance(alpha, Mapping | pd.Series)
-        self.alpha = floats(checked_alphas(graph, alpha) if self._is_typed else alpha)
+        self.graph, self.method = graph, method
+        if isinstance(self, TypedGraphNormal):
+            alpha = jnp.stack(jnp.broadcast_arrays(*map(floats, by_edge_type(graph, alpha))), axis=-1)
+        self.alpha = floats(alpha)
         self.beta, self.loc = floats(beta), along_nodes(graph, loc)
         batch_shape = jnp.broadcast_shapes(self._alphas.shape[:-1], self.beta.shape, self.loc.shape[:-1])
         super().__init__(batch_shape, (graph.num_nodes,), validate_args=validate_args)
 
     @property
     def _alphas(self) -> jax.Array:
-        return self.alpha if self._is_typed else self.alpha[..., None]
+        return self.alpha if isinstance(self, TypedGraphNormal) else self.alpha[..., None]
 
     @property
     def mean(self) -> jax.Array:
@@ -68,6 +73,14 @@ class GraphNormal(Distribution):
     @jax.jit
     def log_prob(self, value: Any) -> jax.Array:
         return field_log_prob(self.graph, self._alphas, self.beta, floats(value) - self.loc, self.method)
+
+
+class TypedGraphNormal(GraphNormal):
+    """What `GraphNormal` is for a mapping. NumPyro learns from the class that α's last axis is not a batch."""
+
+    arg_constraints = GraphNormal.arg_constraints | {
+        "alpha": constraints.independent(constraints.open_interval(-1, 1), 1)
+    }
 
 
 def field_log_prob(graph: Graph, alphas: jax.Array, beta: jax.Array, values: jax.Array, method: str) -> jax.Array:

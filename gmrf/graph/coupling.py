@@ -15,11 +15,7 @@ from gmrf.linalg.operators import Shifted
 def checked_alphas(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, ...]:
     """One α for all edges, or one for each of `graph.edge_types`, from a number, a mapping or a sequence."""
     if isinstance(alpha, Mapping | pd.Series):
-        if set(alpha.keys()) != set(graph.edge_types):
-            raise ValueError(
-                f"{name} is given for {list(alpha.keys())}, but the edge types are {list(graph.edge_types)}."
-            )
-        alphas = tuple(alpha[kind] for kind in graph.edge_types)
+        alphas = by_edge_type(graph, alpha, name)
     elif isinstance(alpha, list | tuple) or np.ndim(alpha) > 0:
         alphas = tuple(alpha)
         if len(alphas) != max(1, len(graph.edge_types)):
@@ -30,6 +26,13 @@ def checked_alphas(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, 
         if not is_traced(value) and (value is None or isinstance(value, str) or not -1 < value < 1):
             raise ValueError(f"{name} must be a number strictly between -1 and 1, not {value!r}.")
     return tuple(value if is_traced(value) else float(value) for value in alphas)
+
+
+def by_edge_type(graph: Graph, alpha: Any, name: str = "alpha") -> tuple[Any, ...]:
+    """The values of a mapping, in the order of `graph.edge_types`."""
+    if set(alpha.keys()) != set(graph.edge_types):
+        raise ValueError(f"{name} is given for {list(alpha.keys())}, but the edge types are {list(graph.edge_types)}.")
+    return tuple(alpha[kind] for kind in graph.edge_types)
 
 
 def single_alpha(graph: Graph, alpha: Any, name: str = "alpha") -> Any:

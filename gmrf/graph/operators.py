@@ -15,7 +15,7 @@ from gmrf.graph.graph import Graph
 from gmrf.linalg.boundary import is_traced
 from gmrf.linalg.padding import SMALL, aligned_zeros, bucket
 from gmrf.linalg.product import uses_cpu_kernels
-from gmrf.linalg.sparse import SparseMatrix, empty_csr, from_csr_arrays, sparse_matrix
+from gmrf.linalg.sparse import SparseMatrix, csr_arrays, empty_csr, from_csr_arrays
 from gmrf.linalg.strips import scaled_strips
 
 FITS_IN_CACHE = 4 * SMALL
@@ -68,7 +68,7 @@ class NormalizedAdjacency:
         """S on the device, (size, size)."""
         shape = self.size, self.size
         if self.num_nodes <= FITS_IN_CACHE:
-            return sparse_matrix(self.to_scipy(), shape, symmetric=True)
+            return from_csr_arrays(csr_arrays(self.to_scipy(), self.size), shape, is_adjacency=True)
         order = self.slots if self.order is None else self.order
         if self.is_scattered:
             return scaled_strips(self.weights, self.scale, order, self.slots, self.size)
@@ -77,7 +77,7 @@ class NormalizedAdjacency:
         source = self.weights.indptr, self.weights.indices, self.weights.data
         target = empty_csr(self.size, self.weights.nnz)
         scale_and_permute(source, self.scale, order, self.slots, target)
-        return from_csr_arrays(target, shape)
+        return from_csr_arrays(target, shape, is_adjacency=True)
 
     @cached_property
     def matrices_by_type(self) -> tuple[SparseMatrix, ...]:

@@ -26,9 +26,8 @@ def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
     if not isinstance(path, str | os.PathLike):
         _without_formulas(table).to_csv(path, index=False, lineterminator="\n")
         return
-    kind = table_format(Path(path))
     with atomic_write(path) as draft:
-        match kind:
+        match kind := table_format(Path(path)):
             case ".parquet" | ".pq":
                 table.to_parquet(draft, index=False)
             case ".xlsx":
@@ -40,7 +39,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
 
 def table_format(path: Path) -> str:
     """The format that `write_table` would use. A name that promises another is refused."""
-    if (kind := file_format(path)) in _TEXT or (kind in _BINARY and kind == path.suffix.lower()) or path.is_dir():
+    if (kind := file_format(path)) in _TEXT or (kind in _BINARY and kind == path.suffix.lower()):
         return kind
     raise ValueError(f"Cannot write {path}: a table is written as .csv, .tsv, .parquet or .xlsx.")
 

@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
-from gmrf.learning.edge_types import Estimate, search_edge_types
+from gmrf.learning.edge_types import Estimate, search_edge_types, with_rare_types_merged
 from gmrf.learning.exact import exact_terms
 from gmrf.learning.profile import PLAUSIBLE, Profile, errors_near_peak, refine, standard_error
 from gmrf.learning.residuals import Group, chosen_method, grouped
@@ -30,7 +30,7 @@ def fit_correlation(graph: Graph, residuals: Any, method: str = "auto", *, seed:
     """
     if is_traced(residuals):
         raise TypeError("fit_correlation cannot be traced. Under jit or grad, use MarginalLikelihood.")
-    adjacency = normalized_adjacency(graph)
+    adjacency, places = with_rare_types_merged(normalized_adjacency(graph))
     groups, scales = grouped(graph, residuals)
     counts = [group.num_labels for group in groups]
 
@@ -45,6 +45,8 @@ def fit_correlation(graph: Graph, residuals: Any, method: str = "auto", *, seed:
         terms, depth = _terms(adjacency, groups, method, seed)
         profile = Profile.from_terms(terms, counts)
         estimate = _single_estimate(profile)
+
+    estimate = Estimate(*(values[places] for values in estimate))
 
     def by_type(values: Any) -> Any:
         return dict(zip(graph.edge_types, values, strict=True)) if graph.edge_types else values[0]
@@ -66,8 +68,8 @@ def fit_correlation(graph: Graph, residuals: Any, method: str = "auto", *, seed:
         alpha_monte_carlo_error=by_type(estimate.monte_carlo_error.tolist()),
         log_likelihood_monte_carlo_error=float(standard_error(log_likelihoods)),
         likelihood_ratio=ratio,
-        p_value=float(chdtrc(len(estimate.alpha), ratio)),
-        notes=_notes(graph, estimate, profile),
+        p_value=float(chdtrc(places.max() + 1, ratio)),
+        notes=_notes(graph, estimate, profile, places),
         method=method,
         num_probes=len(log_likelihoods) if len(log_likelihoods) > 1 else 0,
         depth=depth,
@@ -92,8 +94,9 @@ def _single_estimate(profile: Profile) -> Estimate:
     return Estimate(*(np.array([value]) for value in (np.tanh(t), se, (low, high), monte_carlo_error)))
 
 
-def _notes(graph: Graph, estimate: Estimate, profile: Profile) -> tuple[str, ...]:
-    notes = []
+def _notes(graph: Graph, estimate: Estimate, profile: Profile, places: np.ndarray) -> tuple[str, ...]:
+    shared = np.count_nonzero(places == places.max())
+    notes = [f"The {shared} rarest edge types share one alpha."] if shared > 1 else []
     for kind, (low, high) in zip(graph.edge_types or [None], estimate.interval, strict=True):
         if high - low > 1:
             name = "alpha" if kind is None else f"alpha[{kind}]"

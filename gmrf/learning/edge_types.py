@@ -5,6 +5,7 @@ The Sₜ do not commute, so no single pass serves every α. Each trial point get
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -19,8 +20,9 @@ from gmrf.learning.residuals import Group
 from gmrf.learning.stochastic import StochasticTerms
 from gmrf.learning.terms import Terms
 from gmrf.linalg.curve import REACH, interpolate
+from gmrf.linalg.solver import ConvergenceError
 
-MAX_EDGE_TYPES = 20
+MAX_ALPHAS = 24  # the search takes time in proportion to their square
 Surface = Callable[[np.ndarray], np.ndarray]  # (types,) artanh α to (probes,) log-likelihoods
 
 
@@ -33,15 +35,20 @@ class Estimate(NamedTuple):
     monte_carlo_error: np.ndarray
 
 
+def with_rare_types_merged(adjacency: NormalizedAdjacency) -> tuple[NormalizedAdjacency, np.ndarray]:
+    """With at most MAX_ALPHAS parts, and the part that each edge type went to."""
+    if len(adjacency.parts) <= MAX_ALPHAS:
+        return adjacency, np.arange(max(1, len(adjacency.parts)))
+    order = np.argsort([-part.nnz for part in adjacency.parts], kind="stable")
+    ranked = [adjacency.parts[place] for place in order]
+    parts = *ranked[: MAX_ALPHAS - 1], sum(ranked[MAX_ALPHAS - 1 :])
+    return replace(adjacency, parts=parts), np.argsort(order).clip(max=MAX_ALPHAS - 1)
+
+
 def search_edge_types(
     adjacency: NormalizedAdjacency, groups: list[Group], start: float, method: str, seed: int
 ) -> tuple[Estimate, list[Terms], int]:
     """The best αₜ from all equal to tanh(`start`); the terms on the ray through them; and the depth used."""
-    if len(adjacency.parts) > MAX_EDGE_TYPES:
-        raise ValueError(
-            f"The graph has {len(adjacency.parts)} edge types, and at most {MAX_EDGE_TYPES} can each have an "
-            "alpha. Merge the rare ones."
-        )
     counts = [group.num_labels for group in groups]
 
     def ray(t: np.ndarray) -> tuple[NormalizedAdjacency, float]:
@@ -79,7 +86,10 @@ def _maximise(surface: Surface, start: np.ndarray) -> np.ndarray:
     # Past 2, the surface is so flat in t that a search would not find its way back.
     options = {"initial_tr_radius": 0.7, "final_tr_radius": 1e-3}
     bounds = [(-REACH, REACH)] * len(start)
-    return minimize(lambda t: -surface(t).mean(), start.clip(-2, 2), method="COBYQA", bounds=bounds, options=options).x
+    result = minimize(lambda t: -surface(t).mean(), start.clip(-2, 2), method="COBYQA", bounds=bounds, options=options)
+    if not result.success:
+        raise ConvergenceError(f"The search for each edge type's alpha had not settled after {result.nfev:,} trials.")
+    return result.x
 
 
 def _local_estimate(surface: Surface, t: np.ndarray, step: float = 0.05) -> Estimate:

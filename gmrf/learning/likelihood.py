@@ -16,7 +16,7 @@ from gmrf.graph.values import node_columns
 from gmrf.learning.log_det import checked_mask, log_det_curve
 from gmrf.learning.typed_log_det import TypedLogDet
 from gmrf.linalg.blocks import Block, principal_block
-from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.linalg.boundary import afresh, boundary, is_traced
 from gmrf.linalg.curve import Curve
 from gmrf.linalg.operators import Operator, Shifted
 from gmrf.linalg.solver import Solver
@@ -66,12 +66,16 @@ class MarginalLikelihood(eqx.Module):
         """
         columns = node_columns(self.graph, residuals, "residuals", allow_missing=True)
         rows = normalized_adjacency(self.graph).enter(columns)
+        if np.shape(beta) not in ((), (1,), columns.shape[1:]):
+            raise ValueError(
+                f"beta must be one number, or one for each of {columns.shape[1]} columns, not {np.shape(beta)}."
+            )
         if not is_traced(beta) and not np.all(np.asarray(beta) > 0):
             raise ValueError(f"beta must be positive, not {beta}.")
         if not is_traced(rows, self) and (np.isnan(rows) & self._observed).any():
             raise ValueError("residuals is missing at a node that is marked as observed.")
         alphas = jnp.broadcast_to(jnp.asarray(checked_alphas(self.graph, alpha)), len(self._matrices))
-        loss = _loss(self, rows, alphas, jnp.asarray(beta))
+        loss = _loss(afresh(self), rows, alphas, jnp.asarray(afresh(beta)))
         return loss if is_traced(loss) else np.float64(loss)
 
 

@@ -135,4 +135,4 @@ def _rows_of(nodes: np.ndarray, adjacency: NormalizedAdjacency) -> SparseMatrix:
     """S_L·, for vectors on the device. Nothing differentiates its product, so it needs no transposed copy."""
     rows = adjacency.to_scipy(nodes)
     moved = csr_array((rows.data, adjacency.slots[rows.indices], rows.indptr), (len(nodes), adjacency.size))
-    return sparse_matrix(moved, (bucket(len(nodes)), adjacency.size), symmetric=True)
+    return sparse_matrix(moved, (bucket(len(nodes)), adjacency.size), differentiable=False)

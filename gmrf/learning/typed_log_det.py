@@ -46,8 +46,9 @@ class TypedLogDet(eqx.Module):
         whole, hidden = (Masked(precision, mask) for mask in self._masks)
         if self._probes is None:
             return _dense(whole, alphas.dtype) - _dense(hidden, alphas.dtype)
-        second_order = -alphas @ jnp.asarray(self._second_moments, alphas.dtype) @ alphas / 2
-        probes = jnp.asarray(self._probes, alphas.dtype)
+        # Sums of products, here and below: under a user's trace, a GPU would round a dot's factors to 10 bits.
+        second_order = -jnp.sum(jnp.outer(alphas, alphas) * jnp.asarray(self._second_moments, alphas.dtype)) / 2
+        probes = jnp.asarray(self._probes, alphas.dtype) + 0 * alphas[0]  # under shard_map, they vary as α does
         return second_order + _past_second_order(whole, probes) - _past_second_order(hidden, probes)
 
 
@@ -73,10 +74,10 @@ def _log_form(block: Masked, probes: jax.Array) -> jax.Array:
 
     def quadrature(diagonal: jax.Array, coupling: jax.Array) -> jax.Array:
         nodes, vectors = jnp.linalg.eigh(jnp.diag(diagonal) + jnp.diag(coupling[:-1], -1), symmetrize_input=False)
-        return vectors[0] ** 2 @ jnp.log(jnp.where(nodes > 0, nodes, 1))  # an exhausted run leaves zeros
+        return jnp.sum(vectors[0] ** 2 * jnp.log(jnp.where(nodes > 0, nodes, 1)))  # an exhausted run leaves zeros
 
     start = lanczos_start(probes)
-    return start.norm**2 @ jax.vmap(quadrature, in_axes=1)(*jax.lax.scan(step, start, length=DEPTH)[1])
+    return jnp.sum(start.norm**2 * jax.vmap(quadrature, in_axes=1)(*jax.lax.scan(step, start, length=DEPTH)[1]))
 
 
 @_log_form.defjvp

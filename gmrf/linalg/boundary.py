@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,6 +24,14 @@ def _is_data(value: Any) -> bool:
     if isinstance(value, dict):
         return not is_traced(*value.values())
     return isinstance(value, list) and len(value) > 1000
+
+
+def afresh(kept: Any) -> Any:
+    """A pytree that outlives a call, with new views of its NumPy arrays.
+
+    Once a `jit` has closed over an array in float32, JAX hands on that copy for the same object, even in float64.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, kept)
 
 
 def boundary(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from gmrf.linalg.boundary import afresh
+
 MAX_ALPHA = 1 - 1e-5
 REACH = float(np.arctanh(MAX_ALPHA))
 _POINTS = chebyshev.chebpts1(112)
@@ -53,9 +55,9 @@ class Curve:
         return cls(series(values), interpolate(values, [-REACH, REACH], derivative=1))
 
     def __call__(self, alpha: Any) -> jax.Array:
-        t = jnp.arctanh(alpha)
+        t, (coefficients, end_slopes) = jnp.arctanh(alpha), afresh((self.coefficients, self.end_slopes))
         inside = jnp.clip(t, -0.999999 * REACH, 0.999999 * REACH)  # arccos has no slope at ±1
-        orders = jnp.arange(len(self.coefficients), dtype=t.dtype)
+        orders = jnp.arange(len(coefficients), dtype=t.dtype)
         waves = jnp.cos(jnp.arccos(inside / REACH)[..., None] * orders)
-        slope = jnp.asarray(self.end_slopes, t.dtype)[(t > 0).astype(int)]
-        return (waves * jnp.asarray(self.coefficients, t.dtype)).sum(axis=-1) + slope * (t - inside)
+        slope = jnp.asarray(end_slopes, t.dtype)[(t > 0).astype(int)]
+        return (waves * jnp.asarray(coefficients, t.dtype)).sum(axis=-1) + slope * (t - inside)

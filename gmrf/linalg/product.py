@@ -11,13 +11,16 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from gmrf.linalg.cpu import handshake
+
 _product = Primitive("sparse_product")
 _registering = threading.Lock()
 
 
 def uses_cpu_kernels() -> bool:
-    """False on accelerators, and where GMRF_PRODUCT=jax asks for their route on the CPU."""
-    return jax.default_backend() == "cpu" and os.environ.get("GMRF_PRODUCT") != "jax"
+    """False on accelerators, where GMRF_PRODUCT=jax asks for their route, and under an XLA that we do not know."""
+    with _registering:
+        return jax.default_backend() == "cpu" and os.environ.get("GMRF_PRODUCT") != "jax" and handshake.is_known()
 
 
 def column_dots(left: jax.Array, right: jax.Array) -> jax.Array:
@@ -32,26 +35,26 @@ def column_dots(left: jax.Array, right: jax.Array) -> jax.Array:
 def kernel_product(
     kernel: str, rows: int, matrix: Sequence[jax.Array], transposed: Sequence[jax.Array], dense: jax.Array
 ) -> Any:
-    """`matrix` @ `dense`, by the `kernel` for its arrays. Those of the transpose come along for the backward pass."""
-    return _product.bind(dense, *matrix, *transposed, kernel=kernel, rows=rows)
+    """`matrix` @ `dense`, by the `kernel` for its arrays. Any of the transpose come along for the backward pass."""
+    return _product.bind(dense, *matrix, *transposed, kernel=kernel, rows=rows, count=len(matrix))
 
 
 @_product.def_abstract_eval
-def _result_type(dense: Any, *_: Any, kernel: str, rows: int) -> Any:
+def _result_type(dense: Any, *_: Any, kernel: str, rows: int, count: int) -> Any:
     return dense.update(shape=(rows, dense.shape[1]), weak_type=False)
 
 
 def _call(target: str, shape: tuple[int, int], *arrays: jax.Array) -> Any:
-    from gmrf.linalg import cpu_kernels
+    from gmrf.linalg.cpu import kernels
 
     with _registering:
-        cpu_kernels.register(target)
-    result = jax.ShapeDtypeStruct(shape, arrays[0].dtype)
+        kernels.register(target)
+    result = jax.typeof(arrays[0]).update(shape=shape, weak_type=False)  # under shard_map, it varies as they do
     return jax.ffi.ffi_call(target, result, vmap_method="sequential")(*arrays)
 
 
-def _call_kernel(dense: jax.Array, *arrays: jax.Array, kernel: str, rows: int) -> Any:
-    return _call(kernel, (rows, dense.shape[1]), dense, *arrays[: len(arrays) // 2])
+def _call_kernel(dense: jax.Array, *arrays: jax.Array, kernel: str, rows: int, count: int) -> Any:
+    return _call(kernel, (rows, dense.shape[1]), dense, *arrays[:count])
 
 
 def _jvp(primals: Any, tangents: Any, **settings: Any) -> Any:
@@ -61,8 +64,10 @@ def _jvp(primals: Any, tangents: Any, **settings: Any) -> Any:
     return multiply(*primals), multiply(ad.instantiate_zeros(tangents[0]), *primals[1:])
 
 
-def _transpose(cotangent: Any, dense: Any, *arrays: jax.Array, kernel: str, rows: int) -> list[Any]:
-    matrix, transposed = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
+def _transpose(cotangent: Any, dense: Any, *arrays: jax.Array, kernel: str, rows: int, count: int) -> list[Any]:
+    matrix, transposed = arrays[:count], arrays[count:]
+    if not transposed:
+        raise NotImplementedError("This sparse matrix was made without its transpose, so it has no gradient.")
     image = kernel_product(kernel, dense.aval.shape[0], transposed, matrix, ad.instantiate_zeros(cotangent))
     return [image] + [None] * len(arrays)
 
@@ -77,7 +82,7 @@ def _batch(arguments: Any, axes: Any, **settings: Any) -> tuple[jax.Array, int]:
     return result.reshape(len(result), *dense.shape[1:]), 1
 
 
-_product.def_impl(jax.jit(_call_kernel, static_argnames=("kernel", "rows")))
+_product.def_impl(jax.jit(_call_kernel, static_argnames=("kernel", "rows", "count")))
 mlir.register_lowering(_product, mlir.lower_fun(_call_kernel, multiple_results=False))
 ad.primitive_jvps[_product] = _jvp
 ad.primitive_transposes[_product] = _transpose

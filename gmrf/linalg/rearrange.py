@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gmrf.linalg.intrinsics import lowest_bit
+from gmrf.linalg.cpu.intrinsics import lowest_bit
 from gmrf.linalg.numba_cache import compiled
 
 ONE, WORD_BITS = np.uint64(1), np.uint64(64)

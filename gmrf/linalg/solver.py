@@ -60,8 +60,9 @@ class Solver:
 
             # NaN is left to flow on, as elsewhere in JAX: a sampler or an optimiser may recover from it.
             missed = f"{self.task} missed its tolerance of {accept:.0e}. {advice}"
-            solution = jnp.where(jnp.isnan(report.residual), jnp.nan, solution)
-            return equinox.error_if(solution, report.residual > accept, missed)
+            # The check rides on a constant, as its callback cannot return what varies under shard_map.
+            zero = equinox.error_if(jnp.zeros((), rhs.dtype), report.residual > accept, missed)
+            return jnp.where(jnp.isnan(report.residual), jnp.nan, solution + zero)
         if not float(report.residual) <= accept:
             raise ConvergenceError(
                 f"{self.task} stopped at residual {float(report.residual):.0e} after {int(report.steps)} steps "

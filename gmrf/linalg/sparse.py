@@ -56,14 +56,16 @@ class CsrMatrix(SparseMatrix):
     """The CPU's form, multiplied by the threaded kernel."""
 
     indptr: jax.Array
-    transposed: "CsrMatrix | None" = None  # None where the matrix is symmetric
+    transposed: "CsrMatrix | None" = None  # without it, a gradient is refused
+    is_adjacency: bool = field(default=False, metadata={"static": True})  # S, which is its own transpose
 
     @property
     def arrays(self) -> tuple[jax.Array, ...]:
         return self.indptr, self.indices, self.values, self.remainders
 
     def _multiply(self, columns: jax.Array) -> jax.Array:
-        return kernel_product("gmrf_rows", self.shape[0], self.arrays, (self.transposed or self).arrays, columns)
+        transposed = self if self.is_adjacency else self.transposed
+        return kernel_product("gmrf_rows", self.shape[0], self.arrays, transposed.arrays if transposed else (), columns)
 
     def entry_rows(self) -> jax.Array:
         return jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), side="right") - 1
@@ -75,7 +77,7 @@ class CsrMatrix(SparseMatrix):
         source = tuple(map(np.asarray, self.arrays))
         target = empty_csr(size, source[0][-1])  # room that is never written takes no memory
         select(source, rows, slots, target)
-        return from_csr_arrays(target, (size, size))
+        return from_csr_arrays(target, (size, size), self.is_adjacency)
 
 
 @jax.tree_util.register_dataclass
@@ -101,18 +103,23 @@ class PiecewiseMatrix(SparseMatrix):
         return jnp.broadcast_to(self.piece_rows, self.indices.shape)
 
 
-def sparse_matrix(matrix: Any, shape: tuple[int, int] | None = None, symmetric: bool = False) -> SparseMatrix:
-    """A SciPy matrix on the default device, padded with zeros to `shape`. Symmetry saves a transposed copy."""
-    matrix = csr_array(matrix, dtype=np.float64)
+def sparse_matrix(matrix: Any, shape: tuple[int, int] | None = None, differentiable: bool = True) -> SparseMatrix:
+    """A SciPy matrix on the default device, padded with zeros to `shape`. A gradient costs a transposed copy."""
     shape = shape or matrix.shape
-    indptr, indices, values, remainders = arrays = empty_csr(shape[0], matrix.nnz)
-    indptr[:] = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
+    result = from_csr_arrays(csr_arrays(matrix, shape[0]), shape)
+    if isinstance(result, CsrMatrix) and differentiable:
+        return replace(result, transposed=sparse_matrix(matrix.T, shape[::-1], False))  # type: ignore[arg-type]
+    return result
+
+
+def csr_arrays(matrix: Any, rows: int) -> CsrArrays:
+    """Those of `empty_csr`, filled from a SciPy matrix."""
+    matrix = csr_array(matrix, dtype=np.float64)
+    indptr, indices, values, remainders = arrays = empty_csr(rows, matrix.nnz)
+    indptr[:] = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
     indices[: matrix.nnz], values[: matrix.nnz] = matrix.indices, matrix.data
     remainders[: matrix.nnz] = matrix.data - values[: matrix.nnz]
-    result = from_csr_arrays(arrays, shape)
-    if isinstance(result, CsrMatrix) and not symmetric:
-        return replace(result, transposed=sparse_matrix(matrix.T, shape[::-1], symmetric=True))  # type: ignore[arg-type]
-    return result
+    return arrays
 
 
 def empty_csr(rows: int, entries: int) -> CsrArrays:
@@ -124,12 +131,12 @@ def empty_csr(rows: int, entries: int) -> CsrArrays:
     return aligned_zeros((rows + 1,), np.int32), aligned_zeros(room, np.int32), values, remainders
 
 
-def from_csr_arrays(arrays: CsrArrays, shape: tuple[int, int]) -> SparseMatrix:
+def from_csr_arrays(arrays: CsrArrays, shape: tuple[int, int], is_adjacency: bool = False) -> SparseMatrix:
     """Hand arrays from `empty_csr` to the default device, in the form that suits it."""
     with jax.core.eval_context():  # the matrix outlives any trace that the caller is in
         if uses_cpu_kernels():
             indptr, *entries = jax.device_put(arrays, may_alias=True)
-            return CsrMatrix(entries[0], entries[1], entries[2], shape, indptr)
+            return CsrMatrix(entries[0], entries[1], entries[2], shape, indptr, None, is_adjacency)
         return jax.device_put(_cut_into_pieces(arrays, shape))
 
 

@@ -16,6 +16,7 @@ from scipy.sparse import csc_array, triu
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
+from gmrf.linalg.boundary import afresh
 from gmrf.linalg.padding import bucket
 from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
 from gmrf.linalg.split import summed
@@ -44,7 +45,7 @@ def incidences(graph: Graph, num_types: int) -> tuple[Incidence, ...]:
         known[num_types] = tuple(
             part.assemble(_incidence) for part in edge_parts(normalized_adjacency(graph), num_types)
         )
-    return known[num_types]
+    return afresh(known[num_types])
 
 
 def _incidence(part: NormalizedAdjacency) -> Incidence:
@@ -56,8 +57,7 @@ def _incidence(part: NormalizedAdjacency) -> Incidence:
     def end(nodes: np.ndarray) -> SparseMatrix:
         starts = np.arange(-skipped, edges.nnz + 1).clip(0)
         matrix = csc_array((np.sqrt(edges.data) * part.scale[nodes], part.slots[nodes], starts), (part.size, width))
-        # Nothing differentiates this product, so it needs no transposed copy.
-        return sparse_matrix(matrix, (part.size, room), symmetric=True)
+        return sparse_matrix(matrix, (part.size, room), differentiable=False)
 
     share = part.enter(part.weights.sum(axis=1) * part.scale**2)[:, None]
     return Incidence(tuple(map(end, edges.coords)), share, first_block + np.arange(room // BLOCK))

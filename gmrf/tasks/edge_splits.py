@@ -4,13 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array
+from scipy.sparse.csgraph import connected_components
 
 from gmrf.graph import Graph, build
 
 
 class EdgeSplit(NamedTuple):
-    """The graph to fit on, the (pairs, 2) ids of the edges taken from it, and as many pairs that never were."""
+    """The graph to fit on, the (pairs, 2) ids of the edges taken from it, and as many pairs that never were.
+
+    In a bipartite graph, those pairs too have one end on either side, or they would be easy to tell from the edges.
+    """
 
     graph: Graph
     hidden: np.ndarray
@@ -42,19 +46,37 @@ def split_edges_by_time(
     return _hide(graph, edges[ranks >= cuts[np.abs(cuts - wanted).argmin()]], np.random.default_rng(seed))
 
 
-def draw_non_edges(graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, 2) positions of different pairs with no edge, drawn uniformly; or all, if there are fewer."""
+def draw_non_edges(graph: Graph, count: int, rng: np.random.Generator, sides: np.ndarray | None = None) -> np.ndarray:
+    """(count, 2) positions of different pairs with no edge, drawn uniformly; or all, if there are fewer.
+
+    Given the `two_sides` of a graph, each pair has one end on either side.
+    """
     size, edges = graph.num_nodes, graph.edges()
     if size * (size - 1) // 2 == len(edges):
         raise ValueError("Every pair of nodes is joined, so there is no non-edge to compare the edges with.")
-    # Pairs i < j are numbered row by row. The k-th free number is k, plus the edges that come before it.
-    row_starts = np.r_[0, np.cumsum(np.arange(size - 1, 0, -1))]
-    free_before = row_starts[edges[:, 0]] + edges[:, 1] - edges[:, 0] - 1 - np.arange(len(edges))
+    # Pairs i < j are numbered row by row; with two sides, one side comes first, and each row starts at the other.
+    order = np.arange(size) if sides is None else np.argsort(sides, kind="stable")
+    firsts = np.arange(1, size) if sides is None else np.full(size - sides.sum(), size - sides.sum())
+    ends = np.sort(np.argsort(order)[edges], axis=1)
+    row_starts = np.r_[0, np.cumsum(size - firsts)]
+    # The k-th free number is k, plus the edges that come before it.
+    free_before = np.sort(row_starts[ends[:, 0]] + ends[:, 1] - firsts[ends[:, 0]]) - np.arange(len(edges))
     num_free = row_starts[-1] - len(edges)
     picks = rng.choice(num_free, min(count, num_free), replace=False)
     numbers = picks + np.searchsorted(free_before, picks, side="right")
     rows = np.searchsorted(row_starts, numbers, side="right") - 1
-    return np.column_stack([rows, numbers - row_starts[rows] + rows + 1])
+    return np.sort(order[np.column_stack([rows, numbers - row_starts[rows] + firsts[rows]])], axis=1)
+
+
+def two_sides(graph: Graph) -> np.ndarray | None:
+    """(nodes,) the side of each node, if every edge crosses between two sides and some pair that could does not."""
+    # In a graph of two copies, each edge leading to the other copy, a node reaches its twin only by an odd cycle.
+    W, size = graph.adjacency, graph.num_nodes
+    component = connected_components(block_array([[None, W], [W, None]], format="csr"), connection="strong")[1]
+    first = np.unique(component, return_index=True)[1][component]
+    sides = first[:size] > first[size:]
+    is_split = (first[:size] != first[size:]).all() and graph.num_edges < sides.sum() * (size - sides.sum())
+    return sides if is_split else None
 
 
 def _test_size(graph: Graph, test_fraction: float) -> int:
@@ -83,4 +105,4 @@ def _hide(graph: Graph, hidden: np.ndarray, rng: np.random.Generator) -> EdgeSpl
     mask = csr_array((np.ones(len(both_ways)), both_ways.T), graph.adjacency.shape)
     by_type = {kind: W - W * mask for kind, W in graph.adjacency_by_type.items()}
     rest, ids = Graph(graph.nodes, graph.adjacency - graph.adjacency * mask, by_type), graph.nodes.to_numpy()
-    return EdgeSplit(rest, ids[hidden], ids[draw_non_edges(graph, len(hidden), rng)])
+    return EdgeSplit(rest, ids[hidden], ids[draw_non_edges(graph, len(hidden), rng, two_sides(graph))])

@@ -16,7 +16,7 @@ from gmrf.graph.ids import as_ids, locate
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.tasks import global_scores
 from gmrf.tasks.combined_scores import combined_scores, fit_combination
-from gmrf.tasks.edge_splits import draw_non_edges
+from gmrf.tasks.edge_splits import draw_non_edges, two_sides
 from gmrf.tasks.local_scores import LOCAL_SCORES, local_scores
 from gmrf.tasks.seal import Seal
 
@@ -93,7 +93,10 @@ class LinkPredictor(BaseEstimator):
             raise ValueError("The graph has no edges to learn from.")
         rng = np.random.default_rng(self.seed)
         edges = graph.edges()[rng.choice(graph.num_edges, min(graph.num_edges, self.max_edges), replace=False)]
-        pairs = np.concatenate([edges, draw_non_edges(graph, len(edges), rng)])
+        sides = two_sides(graph)
+        pairs = np.concatenate([edges, draw_non_edges(graph, len(edges), rng, sides)])
+        if sides is not None:  # a few from anywhere teach it that pairs on one side are never joined
+            pairs = np.concatenate([pairs, draw_non_edges(graph, len(edges) // 4, rng)])
         return pairs, np.arange(len(pairs)) < len(edges)
 
     def _seal(self) -> Seal:

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -218,3 +219,64 @@ def test_the_counties(run, data_folder):
     assert list(filled.index) == list(table.index)
     assert filled.index[0].startswith("0")
     assert r2_score(table.election[hidden], filled.prediction[hidden]) >= 0.68
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        ("folder", "folder: it is a folder"),
+        ("out.json", "out.json: a table is"),
+        ("x" * 300, "x" * 300),
+        ("locked/out.csv", "locked/out.csv"),
+    ],
+    ids=["folder", "format", "name", "permission"],
+)
+def test_an_output_that_cannot_be_written_is_refused_before_the_fit(run, monkeypatch, output, message):
+    def mkdir(path, *arguments, real=os.mkdir):  # the tests may run as root, whom no permission stops
+        if "locked" in Path(path).parts[-2:-1]:
+            raise PermissionError(13, "Permission denied", path)
+        real(path, *arguments)
+
+    Path("folder").mkdir(), Path("locked").mkdir(), Path("old.gmrf").write_text("old")
+    monkeypatch.setattr(os, "mkdir", mkdir)
+    monkeypatch.setattr(gmrf.GraphRegressor, "fit", lambda *_: pytest.fail("it was fitted"))
+    err = run(f"{PREDICT} --output {output} --save old.gmrf", status=1)[1]
+    assert message in err and ".gmrf-" not in err
+    assert Path("old.gmrf").read_text() == "old"
+
+
+def test_a_code_among_the_labels_is_refused_until_it_is_marked_missing(run):
+    expected = run(PREDICT)[0]
+    NODES.fillna(-9999.0).to_csv("nodes.csv")
+    assert "list -9999 in the --missing option" in run(PREDICT, status=1)[1]
+    assert run(f"{PREDICT} --missing=-9999")[0] == expected
+
+
+@pytest.mark.filterwarnings("default")
+def test_wild_cells_on_the_counties_are_named_and_change_nothing(run, data_folder):
+    table = gmrf.read_nodes(data_folder / "us_counties_2016" / "nodes.csv")
+    rng, truth = np.random.default_rng(0), table.election.copy()
+    hidden = table.index[rng.random(len(table)) > 0.3]
+    table.loc[hidden, "election"], scores = np.nan, []
+    cells = list(zip(rng.choice(hidden, 10, replace=False), [*table.columns.drop("election"), "income"], strict=True))
+    for wild in [], cells:
+        for cell in wild:
+            table.loc[cell] = -9999
+        table.to_csv("counties.csv")
+        out, err = run(f"predict {data_folder}/us_counties_2016/edges.csv counties.csv --target election --quiet")
+        scores.append(r2_score(truth[hidden], rows(out).prediction[hidden]))
+    assert scores == pytest.approx([0.80, 0.80], abs=0.01)
+    assert all(f"-9999 in '{column}' at node '{node}'" in err for node, column in cells)
+
+
+def test_a_damaged_entry_in_the_cache_is_replaced(run):
+    def generate(folder):
+        command = [sys.executable, "-m", "gmrf", "generate", folder, "--nodes", "20", "--h0", "1", "--features", "1"]
+        assert not subprocess.run(command, capture_output=True, check=True).stderr
+
+    generate("first")
+    entries = list(Path("cache").iterdir())
+    for entry in entries:
+        entry.write_bytes(b"damaged")
+    generate("second")
+    assert entries and all(entry.read_bytes() != b"damaged" for entry in entries)

@@ -1,9 +1,11 @@
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import gmrf
@@ -95,3 +97,31 @@ def test_a_file_cut_short_is_refused(path, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ValueError, match="cut short"):
         gmrf.load(path)
+
+
+def test_intervals_dates_and_other_values_of_pandas_survive(problem, tmp_path):
+    dates = pd.Series(pd.date_range("2020-01-01", periods=225, tz="Europe/Oslo"))
+    X = pd.DataFrame(
+        {
+            "band": pd.cut(problem.X[:, 0], [-1, 0, 1]),
+            "rank": pd.Categorical(["low", "high", None] * 75, ["low", "mid", "high"], ordered=True),
+            "day": dates.dt.date,
+            "moment": dates.mask(dates.index == 3),
+            "month": dates.dt.tz_localize(None).dt.to_period("M"),
+            "age": dates - dates[0],
+            "price": [Decimal(row) / 4 for row in range(225)],
+        }
+    )
+    model = gmrf.CorrectAndSmooth(None, 0.5, 0.5, 1.0).fit(problem.graph, X, pd.Series(pd.cut(problem.y, 2)))
+    gmrf.save(model, tmp_path / "model")
+    loaded = gmrf.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(loaded.data_.X, X)
+    pd.testing.assert_series_equal(loaded.predict(), model.predict())
+
+
+def test_a_regressor_of_version_1_has_no_bounds_and_can_be_cloned():
+    regressor = gmrf.load(FOLDER / "version-1.gmrf")["regressor"][0]
+    assert clone(regressor).get_params() == {"method": "auto", "bounds": None, "seed": 0}
+    lower, upper = regressor.predict_interval()
+    assert regressor.predict().between(lower, upper).all()
+    assert "held-out R²" in str(regressor.summary())

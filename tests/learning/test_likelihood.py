@@ -4,8 +4,10 @@ import numpy as np
 import optax
 import pytest
 
-from gmrf import Graph
+from gmrf import Graph, ResidualModel
+from gmrf.distributions import GraphNormal
 from gmrf.learning import MarginalLikelihood, fit_correlation, log_det_curve, log_determinant
+from gmrf.sampling import sample
 from tests import dense
 
 
@@ -93,3 +95,27 @@ def test_bad_input_names_its_cause():
         MarginalLikelihood(graph, [True, True, False])([1, np.nan, 1], 0.5, 1)
     with pytest.raises(ValueError, match="beta must be positive"):
         MarginalLikelihood(graph, [True, True, False])([1, 1, 1], 0.5, 0)
+
+
+def test_what_a_jit_has_closed_over_still_serves_in_float64():
+    graph = Graph.from_adjacency(W := dense.grid(4))
+    r, loss = np.sin(np.arange(16, dtype=np.float32)), MarginalLikelihood(graph, np.ones(16, bool))
+    step = jax.jit(lambda r: (jax.grad(loss)(r, 0.5, 1.0), GraphNormal(graph, 0.5, 1.0).sample(jax.random.key(0))))
+    step(r)
+    assert loss(r, 0.5, 1.0) == pytest.approx(-dense.log_density(dense.residual_covariance(W, 0.5), r.astype(float)))
+    assert sample(ResidualModel(graph, 0.5), method="lanczos").dtype == np.float64
+
+
+def test_a_beta_for_each_node_is_refused():
+    loss = MarginalLikelihood(Graph.from_adjacency(dense.grid(4)), np.ones(16, bool))
+    for beta in np.ones(16), np.ones((16, 1)):
+        with pytest.raises(ValueError, match="beta must be one number"):
+            loss(np.ones(16), 0.5, beta)
+
+
+def test_the_typed_loss_leaves_no_product_to_a_gpus_rounding():
+    graph = Graph.from_edges(np.argwhere(np.triu(dense.grid(4))), types=np.arange(24) % 2)
+    loss = MarginalLikelihood(graph, np.arange(16) > 3, "stochastic")
+    with jax.default_matmul_precision(None):
+        program = jax.jit(jax.value_and_grad(lambda alpha: loss(np.ones(16), alpha, 1.0))).lower(np.zeros(2)).as_text()
+    assert not [line for line in program.splitlines() if "dot_general" in line and "HIGHEST" not in line]

@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import random_array
 
+import gmrf
 from gmrf.linalg.padding import bucket
 from gmrf.linalg.product import column_dots
-from gmrf.linalg.sparse import sparse_matrix
+from gmrf.linalg.sparse import CsrMatrix, sparse_matrix
+from tests import dense
 
 rng = np.random.default_rng(0)
 A = random_array((37, 23), density=0.3, rng=0).toarray() * (np.arange(37) % 5 > 0)[:, None]
@@ -71,3 +73,24 @@ def test_large_products_from_several_threads():
 def test_buckets_waste_little(size):
     assert size <= bucket(size) <= size * 17 / 16
     assert bucket(bucket(size)) == bucket(size)
+
+
+def test_a_gradient_is_right_or_refused():
+    matrix = sparse_matrix(A[:23], differentiable=False)
+    if isinstance(matrix, CsrMatrix):
+        with pytest.raises(NotImplementedError, match="no gradient"):
+            jax.grad(lambda x: (matrix @ x).sum())(jnp.ones(23))
+    else:
+        np.testing.assert_allclose(jax.grad(lambda x: (matrix @ x).sum())(jnp.ones(23)), A[:23].sum(axis=0), rtol=1e-5)
+
+
+def test_solves_and_their_gradients_run_inside_a_users_shard_map():
+    graph, x = gmrf.Graph.from_adjacency(W := dense.grid(4)), rng.normal(size=(16, 2)).astype(np.float32)
+    mesh, columns = jax.sharding.Mesh(jax.devices()[:1], ["i"]), jax.P(None, "i")
+    smooth = jax.shard_map(
+        lambda x: gmrf.inference.smooth_features(graph, x, 0.5), mesh=mesh, in_specs=columns, out_specs=columns
+    )
+    inverse = 0.5 * dense.residual_covariance(W, 0.5)
+    np.testing.assert_allclose(
+        jax.jit(jax.grad(lambda x: (smooth(x) ** 2).sum() / 2))(x), inverse @ inverse @ x, atol=1e-5
+    )

@@ -17,7 +17,7 @@ from tests import dense
 
 
 def padded(S):
-    return sparse_matrix(S, (40, 40), symmetric=True)
+    return sparse_matrix(S, (40, 40))
 
 
 @given(seed=st.integers(0, 10**6), density=st.floats(0, 1), alpha=st.floats(-0.999, 0.999))
@@ -55,7 +55,7 @@ def test_lanczos_quadrature_survives_early_ends(weights):
 
 def test_control_variates_are_exact_for_quadratics_and_unbiased_otherwise(route):
     S = dense.normalized(dense.random_weights(200, 0.03, seed=1))
-    probe = SpectrumProbe(Block((sparse_matrix(S, symmetric=True),), np.ones((200, 1), bool)))
+    probe = SpectrumProbe(Block((sparse_matrix(S),), np.ones((200, 1), bool)))
     signs = random_signs(np.random.default_rng(0), 200, 64)
     probe.add(signs)
     traces = probe.spectrum(16).traces(lambda x: np.hstack([1 + x + 3 * x**2, np.log1p(-0.8 * x)]))

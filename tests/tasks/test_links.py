@@ -14,7 +14,7 @@ from gmrf.networks import GIN
 from gmrf.synthetic.graphs import watts_strogatz
 from gmrf.tasks import split_edges, split_edges_by_time
 from gmrf.tasks.batches import outputs
-from gmrf.tasks.edge_splits import draw_non_edges
+from gmrf.tasks.edge_splits import draw_non_edges, two_sides
 from gmrf.tasks.links import METHODS
 from gmrf.tasks.local_scores import LOCAL_SCORES, local_scores
 from gmrf.tasks.readouts import PairReadout
@@ -200,3 +200,20 @@ def test_the_command_suggests_scores_and_tests(tmp_path, capsys, monkeypatch):
     assert main(["links", "all.csv", "--node", "2"]) == 1
     assert "cannot be found" in capsys.readouterr().err
     assert tuple(Method) == METHODS
+
+
+def test_the_links_of_a_random_bipartite_graph_cannot_be_predicted():
+    rng = np.random.default_rng(0)
+    graph = gmrf.Graph.from_edges(rng.permutation(400)[np.argwhere(rng.random((250, 150)) < 0.08) + np.array([0, 250])])
+    split = gmrf.tasks.split_edges(graph, 0.3)
+    predictor = gmrf.LinkPredictor().fit(split.graph)
+    assert predictor.auc(split.hidden, split.non_edges) == pytest.approx(0.5, abs=0.04)
+    source, sides = graph.nodes[0], two_sides(graph)
+    assert (sides[predictor.suggest(source).index] != sides[source]).all()
+
+
+def test_the_non_edges_of_a_bipartite_graph_are_all_those_between_its_sides():
+    graph = gmrf.Graph.from_adjacency(W := dense.grid(3))
+    drawn = draw_non_edges(graph, 100, np.random.default_rng(0), two_sides(graph))
+    assert sorted(drawn.tolist()) == [[i, j] for i in range(9) for j in range(i, 9) if (i + j) % 2 and not W[i, j]]
+    assert two_sides(gmrf.Graph.from_edges([(0, 1), (1, 2), (2, 0), (2, 3), (3, 4)])) is None

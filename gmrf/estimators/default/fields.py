@@ -80,9 +80,8 @@ class View:
             return heat
         offsets, members = weights @ np.array([self.offsets(field) for field in fields]), enter(self.small.T)
         size, count = members.shape[0], bucket(members.shape[1])
-        # Nothing differentiates these products, so they need no transposed copies.
         sides = [(members * offsets, (size, count)), (members.T, (count, size))]
-        return Sum((heat, Chain(tuple(sparse_matrix(*side, symmetric=True) for side in sides))))
+        return Sum((heat, Chain(tuple(sparse_matrix(*side, differentiable=False) for side in sides))))
 
     def multiply(self, fields: list[Field], weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """That times (nodes, columns) values."""

@@ -69,5 +69,4 @@ class Carried:
 
 def ridge_covariance(term: Ridge, inputs: Inputs) -> Operator:
     X = inputs.adjacency.enter(term.scaled(inputs.columns))
-    # Nothing differentiates these products, so they need no transposed copies.
-    return Chain(tuple(sparse_matrix(side, symmetric=True) for side in (X, X.T))) if issparse(X) else Outer(X)
+    return Chain(tuple(sparse_matrix(side, differentiable=False) for side in (X, X.T))) if issparse(X) else Outer(X)

@@ -11,12 +11,12 @@ from scipy.sparse import issparse
 
 import gmrf
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.default import pilot
+from gmrf.estimators.default import likelihood, pilot, softmax
 from gmrf.estimators.default.diffusion import entries, filtered, polynomial, stacked
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.process import starting_fields, starting_processes
-from gmrf.estimators.default.warp import Warp
+from gmrf.estimators.default.warp import Logarithm, Warp
 from gmrf.estimators.default.wide_terms import Pruned, ridge_covariance
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.boundary import boundary
@@ -59,13 +59,12 @@ def test_derivatives_match_finite_differences(width, outputs):
     rng, nodes = np.random.default_rng(0), np.arange(25)
     inputs = inputs_of(gmrf.Graph.from_adjacency(dense.grid(5)), rng.normal(size=(25, width)))
     fields, blocks, variances = inputs.covariances(starting_fields(inputs), nodes, nodes)
-    process, columns = (
-        list(starting_processes(inputs, fields, outputs).values())[0 if outputs > 1 else -1],
-        inputs.columns,
-    )
+    processes, columns = starting_processes(inputs, fields, outputs), inputs.columns
+    terms = [term for process in processes.values() for term in (*process.terms, process.noise)]
+    assert {type(term).__name__ for term in terms} >= {"Linear", "Matern", "Noise", "Varying"}
     V, M = rng.normal(size=(25, 2)), np.cov(rng.normal(size=(25, 5)))
 
-    for term in (*process.terms, process.noise):
+    for term in terms:
         K, derivatives = term.covariance(columns, columns, blocks)
         direction = rng.normal(size=len(term.theta))
         up, down = (
@@ -84,6 +83,26 @@ def test_a_warp_has_its_inverse_and_its_jacobian(skew, tails, value):
     warp, y = Warp(skew, tails), np.array([value])
     assert warp.inverse(warp(y)) == pytest.approx(y, abs=1e-9)
     assert np.exp(warp.log_jacobian(y)) == pytest.approx((warp(y + 1e-6) - warp(y - 1e-6))[0] / 2e-6, rel=1e-5)
+
+
+@given(st.floats(1, 3), st.sampled_from([-1, 1]))
+def test_a_logarithm_undoes_a_heavy_tail_and_has_its_inverse_and_its_jacobian(spread, sign):
+    normal = np.random.default_rng(0).normal(size=500)
+    y = sign * np.exp(spread * normal)
+    y = (y - y.mean()) / y.std()
+    warp, step = Logarithm.fit(y), 1e-9
+    assert Logarithm.fit(normal) is None
+    assert sign * np.corrcoef(warp(y), normal)[0, 1] > 0.98
+    np.testing.assert_allclose(warp.inverse(warp(y)), y, atol=1e-9)
+    assert warp.log_jacobian(y) == pytest.approx(np.log((warp(y + step) - warp(y - step)) / 2 / step).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("optimiser", [likelihood, softmax])
+def test_an_optimiser_that_runs_out_of_steps_says_so(draw, monkeypatch, optimiser):
+    graph, X, truth, y = draw(curve=1)
+    monkeypatch.setattr(optimiser, "MAX_STEPS", 1)
+    with pytest.raises(gmrf.ConvergenceError, match="not settled"):
+        gmrf.GraphClassifier().fit(graph, X, np.where(np.isnan(y), None, truth > 0))
 
 
 def test_moments_of_a_warp_match_simulation():

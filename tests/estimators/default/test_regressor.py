@@ -8,9 +8,11 @@ from scipy.linalg import block_diag
 from sklearn.base import clone
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gmrf
 from gmrf import Graph, GraphRegressor
+from gmrf.linalg.blas_threads import one_blas_thread
 from tests import dense
 
 ROUTES = ["exact", "matrix-free"]
@@ -190,3 +192,49 @@ def test_bad_settings_are_refused(case):
         GraphRegressor(method="fast").fit(graph, X, y)
     with pytest.raises(ValueError, match="exact route's limit"):
         GraphRegressor(method="exact").fit(gmrf.synthetic.grid(90), None, np.arange(8100.0))
+
+
+@pytest.mark.parametrize(("method", "sign"), [("exact", 1), ("matrix-free", -1)])
+def test_intervals_cover_a_heavy_tail_among_small_and_large_values_alike(draw, method, sign):
+    graph, X, truth, y = draw(side=30)
+    truth, hidden = sign * np.exp(2.5 * truth), np.isnan(y)
+    fitted = GraphRegressor(method=method).fit(graph, X, truth + 0 * y)
+    (lower, upper), is_small = fitted.predict_interval(), np.abs(fitted.predict()) < np.median(np.abs(fitted.predict()))
+    for part in (is_small, ~is_small):
+        assert 0.83 < np.mean(((lower <= truth) & (truth <= upper))[hidden & part]) < 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_cover_twitch_views_as_given(data_folder, seed):
+    table = gmrf.read_nodes(data_folder / "twitch_ptbr" / "nodes.csv", columns=["views", "days", "sqrt_degree"])
+    graph, views = gmrf.read_graph(data_folder / "twitch_ptbr" / "edges.csv", table.index), table.pop("views")
+    hidden = np.random.default_rng(seed).random(len(table)) > 0.3
+    lower, upper = GraphRegressor().fit(graph, table, views.mask(hidden)).predict_interval()
+    assert 0.85 < views.between(lower, upper)[hidden].mean() < 0.95
+    assert lower.min() >= 0
+
+
+def test_bounds(case):
+    graph, X, truth, y, _ = case
+    shares = truth.clip(0, 1) + 0 * y
+    free, automatic, given = (GraphRegressor(bounds=b).fit(graph, X, shares) for b in (None, "auto", (0, 1)))
+    ends = np.array([free.predict(), *free.predict_interval()])
+    assert ends.min() < 0 < 1 < ends.max()
+    np.testing.assert_allclose([automatic.predict(), *automatic.predict_interval()], ends.clip(0))
+    np.testing.assert_allclose([given.predict(), *given.predict_interval()], ends.clip(0, 1))
+    assert automatic.predict(y=shares - 5)[np.isnan(y)].min() < 0
+    with pytest.raises(ValueError, match="outside the bounds"):
+        GraphRegressor(bounds=(None, 0.5)).fit(graph, X, shares)
+
+
+def test_fits_that_overlap_leave_blas_as_it_was():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == {2}

@@ -11,11 +11,11 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from gmrf.linalg import intrinsics, simd, xla_threads
-from gmrf.linalg.intrinsics import address_of
+from gmrf.linalg.cpu import handshake, intrinsics, simd, xla_threads
+from gmrf.linalg.cpu.intrinsics import address_of
+from gmrf.linalg.cpu.simd import combine_rows, row_dot, scatter_rows
+from gmrf.linalg.cpu.xla_threads import answers_version_query, argument, matrix, result, share, vector, work
 from gmrf.linalg.numba_cache import compiled_for_c
-from gmrf.linalg.simd import combine_rows, row_dot, scatter_rows
-from gmrf.linalg.xla_threads import answers_version_query, argument, matrix, result, share, vector, work
 
 WORK_PER_PART = 40_000  # entries × groups of eight columns; much less is not worth waking a thread
 
@@ -131,7 +131,7 @@ def _fold_handler(frame: int) -> int:
     return 0
 
 
-INLINED = intrinsics, simd, xla_threads
+INLINED = handshake, intrinsics, simd, xla_threads
 KERNELS = {
     "gmrf_rows": (_rows_worker, _rows_handler),
     "gmrf_strips": (_strips_worker, _strips_handler),

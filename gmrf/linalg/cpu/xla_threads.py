@@ -1,8 +1,7 @@
 """Numba kernels that XLA calls through its foreign function interface, and runs on its own threads.
 
 No GIL is taken and no second thread pool exists, so concurrent calls are safe, and programs that hold a
-kernel fit JAX's persistent cache. The structures of XLA's stable `xla/ffi/api/c_api.h` are read as arrays
-of 64-bit words; the constants below are positions in them.
+kernel fit JAX's persistent cache. `handshake` has the layout of XLA's structures, and checks it.
 """
 
 from typing import Any
@@ -10,13 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from gmrf.linalg.intrinsics import address_of, call, fetch_add, pointer
-
-FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_ARGUMENTS, FRAME_RESULTS = 1, 2, 3, 9, 14
-BUFFER_DTYPE, BUFFER_DATA, BUFFER_DIMS = 2, 3, 5
-API_VERSION, API_SCHEDULE, API_NUM_THREADS = 4, 17, 18
-EXTENSION_TYPE, EXTENSION_METADATA, METADATA_VERSION = 1, 3, 3
-IS_METADATA, IS_FLOAT64, LOW_HALF = 1, 12, 0xFFFFFFFF
+from gmrf.linalg.cpu import handshake as ffi
+from gmrf.linalg.cpu.intrinsics import address_of, call, fetch_add, pointer
 
 # Our own record of one call, shared by the threads that work on it.
 JOB_FRAME, JOB_PARTS, JOB_CLAIMED, JOB_FINISHED, JOB_HOLDERS, JOB_WORDS = range(6)
@@ -29,33 +23,32 @@ def words(address: int) -> Any:
 
 @numba.njit
 def argument(frame: int, position: int) -> Any:
-    return words(words(words(frame)[FRAME_ARGUMENTS])[position])
+    return words(words(words(frame)[ffi.FRAME_ARGUMENTS])[position])
 
 
 @numba.njit
 def result(frame: int) -> Any:
-    return words(words(words(frame)[FRAME_RESULTS])[0])
+    return words(words(words(frame)[ffi.FRAME_RESULTS])[0])
 
 
 @numba.njit
 def vector(buffer: Any, dtype: Any) -> Any:
-    return numba.carray(pointer(buffer[BUFFER_DATA]), words(buffer[BUFFER_DIMS])[0], dtype)
+    return numba.carray(pointer(buffer[ffi.BUFFER_DATA]), words(buffer[ffi.BUFFER_DIMS])[0], dtype)
 
 
 @numba.njit
 def matrix(buffer: Any, dtype: Any) -> Any:
-    dims = words(buffer[BUFFER_DIMS])
-    return numba.carray(pointer(buffer[BUFFER_DATA]), (dims[0], dims[1]), dtype)
+    dims = words(buffer[ffi.BUFFER_DIMS])
+    return numba.carray(pointer(buffer[ffi.BUFFER_DATA]), (dims[0], dims[1]), dtype)
 
 
 @numba.njit
 def answers_version_query(frame: int) -> bool:
-    """XLA's first call only asks which version we speak: any minor one, since those only append fields."""
-    extension = words(frame)[FRAME_EXTENSION]
-    if extension == 0 or words(extension)[EXTENSION_TYPE] & LOW_HALF != IS_METADATA:
+    """XLA's first call only asks which version we speak."""
+    extension = words(frame)[ffi.FRAME_EXTENSION]
+    if extension == 0 or words(extension)[ffi.EXTENSION_TYPE] & ffi.LOW_HALF != ffi.IS_METADATA:
         return False
-    with_major_zero = words(words(frame)[FRAME_API])[API_VERSION] & ~LOW_HALF
-    words(words(extension)[EXTENSION_METADATA])[METADATA_VERSION] = with_major_zero
+    words(words(extension)[ffi.EXTENSION_METADATA])[ffi.METADATA_VERSION] = ffi.VERSION_WORD
     return True
 
 
@@ -67,12 +60,12 @@ def share(frame: int, worker: int, parts: int) -> None:
     job[JOB_FRAME], job[JOB_PARTS], job[JOB_CLAIMED], job[JOB_FINISHED] = frame, parts, 0, 0
     job[JOB_HOLDERS] = 1
     if parts > 2:
-        _ask_pool(frame, API_NUM_THREADS, 4, address + 8 * JOB_HOLDERS, 0)
+        _ask_pool(frame, ffi.API_NUM_THREADS, 4, address + 8 * JOB_HOLDERS, 0)
     threads = max(1, min(job[JOB_HOLDERS], parts))
     job[JOB_HOLDERS] = threads + 1  # each worker, and this function while it waits
 
     for _ in range(threads - 1):
-        _ask_pool(frame, API_SCHEDULE, 5, worker, address)
+        _ask_pool(frame, ffi.API_SCHEDULE, 5, worker, address)
     call(worker, address)
     while fetch_add(job, JOB_FINISHED, 0) < parts:
         pass  # the last parts are already running, so the wait is short
@@ -85,7 +78,7 @@ def work(address: int, kernel: Any) -> int:
     job = words(address)
     part = fetch_add(job, JOB_CLAIMED, 1)
     while part < job[JOB_PARTS]:
-        if result(job[JOB_FRAME])[BUFFER_DTYPE] & LOW_HALF == IS_FLOAT64:
+        if result(job[JOB_FRAME])[ffi.BUFFER_DTYPE] & ffi.LOW_HALF == ffi.IS_FLOAT64:
             kernel(job[JOB_FRAME], part, job[JOB_PARTS], np.float64)
         else:
             kernel(job[JOB_FRAME], part, job[JOB_PARTS], np.float32)
@@ -105,7 +98,7 @@ def _release(address: int) -> None:
 def _ask_pool(frame: int, function: int, num_words: int, first: int, second: int) -> None:
     address = call(address_of("malloc"), 40)
     request = words(address)
-    request[0], request[1], request[2] = 8 * num_words, 0, words(frame)[FRAME_CONTEXT]
+    request[0], request[1], request[2] = 8 * num_words, 0, words(frame)[ffi.FRAME_CONTEXT]
     request[3], request[4] = first, second
-    call(words(words(frame)[FRAME_API])[function], address)
+    call(words(words(frame)[ffi.FRAME_API])[function], address)
     call(address_of("free"), address)

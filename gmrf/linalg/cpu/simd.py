@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gmrf.linalg.intrinsics import WORD, intrinsic
+from gmrf.linalg.cpu.intrinsics import WORD, intrinsic
 
 INDEX = ir.IntType(32)
 PAIR = types.UniTuple(types.int64, 2)

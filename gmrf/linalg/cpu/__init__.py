@@ -1,0 +1,1 @@
+"""The native kernels, their machine instructions, and their bridge to XLA."""
