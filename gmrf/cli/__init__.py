@@ -55,7 +55,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         import jax
 
         with suppress(OSError):
-            for entry in Path(jax.config.jax_compilation_cache_dir or "").glob(f"{damaged[1]}-*-cache"):
+            for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{damaged[1]}-*-cache"):
                 entry.unlink()
     elif "persistent compilation cache" not in str(message):
         say(f"Warning: {message}")
