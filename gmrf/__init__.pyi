@@ -25,6 +25,7 @@ from .io import read_features as read_features
 from .io import read_graph as read_graph
 from .io import read_nodes as read_nodes
 from .io import write_table as write_table
+from .linalg.cholesky import CholeskyPattern as CholeskyPattern
 from .linalg.solver import ConvergenceError as ConvergenceError
 from .methods import standard_methods as standard_methods
 from .models import AttributeModel as AttributeModel

@@ -16,7 +16,7 @@ from gmrf.graph.operators import normalized_adjacency
 from gmrf.learning.exact import exact_terms
 from gmrf.learning.profile import Profile
 from gmrf.learning.terms import Terms
-from gmrf.linalg.cholesky import Cholesky
+from gmrf.linalg.cholesky import cholesky
 from gmrf.synthetic.graphs import barabasi_albert, grid, nearest_neighbours
 
 ALPHAS, SHARES = (-0.95, -0.9, -0.5, 0, 0.5, 0.9, 0.99, 0.999), (0.005, 0.02, 0.3, 1)
@@ -25,7 +25,7 @@ ALPHAS, SHARES = (-0.95, -0.9, -0.5, 0, 0.5, 0.9, 0.99, 0.999), (0.005, 0.02, 0.
 def trials(graph: gmrf.Graph, share: float, repeats: int, rng: np.random.Generator) -> list[dict]:
     adjacency, size = normalized_adjacency(graph), graph.num_nodes
     observed = rng.permutation(size) < share * size
-    factors = (Cholesky(eye_array(size) - alpha * adjacency.to_scipy()) for alpha in ALPHAS)
+    factors = (cholesky(eye_array(size) - alpha * adjacency.to_scipy()) for alpha in ALPHAS)
     draws = np.hstack([factor.correlate(rng.normal(size=(size, repeats))) for factor in factors])
     terms, rows = exact_terms(adjacency, observed, draws * observed[:, None]), []
     for seed, (alpha, draw) in enumerate(zip(np.repeat(ALPHAS, repeats), draws.T, strict=True)):

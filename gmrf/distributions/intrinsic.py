@@ -14,7 +14,8 @@ from gmrf.distributions.car import as_graph
 from gmrf.distributions.fields import LOG_TWO_PI, agreement, floats
 from gmrf.distributions.zero_sums import Components, ZeroSums
 from gmrf.graph import Graph
-from gmrf.linalg.cholesky import Cholesky, factor_seconds
+from gmrf.linalg.cholesky import cholesky
+from gmrf.linalg.fill import factor_seconds
 
 MAX_SECONDS = 120
 
@@ -33,14 +34,14 @@ class _Scaling:
         self.components = Components(graph)
         labels, sizes, is_free = self.components.labels, self.components.sizes, self.components.is_free
         laplacian = csr_array(diags_array(graph.degrees + (sizes == 1)) - graph.adjacency)
-        self._factor, free = Cholesky(laplacian[is_free][:, is_free]), np.arange(is_free.sum())
+        self._factor = cholesky(laplacian[is_free][:, is_free])
 
         def means(values: np.ndarray) -> np.ndarray:
             return np.bincount(labels, values)[labels] / sizes
 
         # The field is the one that is 0 at the anchors, less its mean over each component.
         own, with_mean = np.zeros((2, graph.num_nodes))
-        own[is_free] = self._factor.inverse_entries(free, free)
+        own[is_free] = self._factor.variances()
         with_mean[is_free] = self._factor.solve(((sizes > 1) / sizes)[is_free])
         self.variances = np.exp(means(np.log(own - 2 * with_mean + means(with_mean))))
         self.log_det = float(self._factor.log_det + np.log(np.where(is_free, self.variances, sizes)).sum())
@@ -77,7 +78,7 @@ class IntrinsicCAR(Distribution):
 
     @property
     def _scaling(self) -> _Scaling:
-        """Kept with the graph and not here, as a factor cannot be pickled."""
+        """Kept with the graph and not here, so that a pickle or a pytree holds no factor."""
         if self.graph not in _scalings:
             _scalings[self.graph] = _Scaling(self.graph)
         return _scalings[self.graph]

@@ -11,6 +11,7 @@ from gmrf.graph.values import node_columns, shaped_like
 from gmrf.inference.hidden import HiddenCells
 from gmrf.inference.variances import estimated_std, exact_std, most_draws
 from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.linalg.cholesky import CholeskyPattern
 from gmrf.models import Model, checked_model
 from gmrf.sampling.draws import SAMPLERS, checked_count
 
@@ -23,7 +24,7 @@ class Posterior:
         hidden: the unknown cells and their precision; None if there are none.
     """
 
-    def __init__(self, model: Model, values: Any) -> None:
+    def __init__(self, model: Model, values: Any, pattern: CholeskyPattern | None = None) -> None:
         if is_traced(values):
             raise TypeError("condition cannot be traced. Under jit or grad, use residual_propagation.")
         self.model, self._given = checked_model(model), in_model_order(model, values)
@@ -31,7 +32,7 @@ class Posterior:
         if self.values.shape[1] != len(model.mean):
             raise ValueError(f"The model has {len(model.mean)} attributes, but values has {self.values.shape[1]}.")
         self.precision, self.unknown = model.precision, np.isnan(self.values)
-        self.hidden = HiddenCells(self.precision, self.unknown) if self.unknown.any() else None
+        self.hidden = HiddenCells(self.precision, self.unknown, pattern) if self.unknown.any() else None
 
     @property
     def mean(self) -> Any:
@@ -48,7 +49,9 @@ class Posterior:
         deviations = np.nan_to_num(self.values - self.model.mean)
         if self.hidden and deviations.any():
             pull = -(self.precision @ deviations)[self.unknown, None]
-            deviations[self.unknown] = self.hidden.solve(pull, self.hidden.favours_factor(1))[:, 0]
+            deviations[self.unknown] = self.hidden.solve(
+                pull, self.hidden.pattern is not None or self.hidden.favours_factor(1)
+            )[:, 0]
         return deviations
 
     @boundary

@@ -12,11 +12,12 @@ from scipy.sparse import csr_array, kron
 
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.blocks import Block, principal_block
-from gmrf.linalg.cholesky import Cholesky, factor_seconds
+from gmrf.linalg.cholesky import Cholesky, CholeskyPattern
+from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds
 from gmrf.linalg.operators import Masked, Operator
 from gmrf.linalg.solver import Solver
 from gmrf.models import Precision
-from gmrf.sampling.cholesky import SECONDS_PER_ENTRY, refuse_if_slow
+from gmrf.sampling.cholesky import refuse_if_slow
 from gmrf.sampling.lanczos import columns_per_turn, field_precision, lanczos_seconds
 from gmrf.sampling.noise import incidences, precision_noise, random_key
 
@@ -59,11 +60,12 @@ class HiddenCells:
         precision: Γ on the columns that have a hidden cell, in units that give it a unit diagonal.
         mask: `hidden` on those columns.
         units: (cells,) the size of one such unit. Arguments and results are in the model's own units.
+        pattern: the analysis of `matrix`, once there is one. It serves any model that couples the same columns.
     """
 
-    def __init__(self, precision: Precision, hidden: np.ndarray) -> None:
+    def __init__(self, precision: Precision, hidden: np.ndarray, pattern: CholeskyPattern | None = None) -> None:
         columns, units = hidden.any(axis=0), precision.own.diagonal() ** -0.5
-        self.graph, self.mask = precision.graph, hidden[:, columns]
+        self.graph, self.mask, self.pattern = precision.graph, hidden[:, columns], pattern
         self.precision = precision.in_basis(np.diag(units)[:, columns])
         self.units = np.broadcast_to(units, hidden.shape)[hidden]
         most = max(1, columns_per_turn(self.graph) // min(4, self.mask.shape[1]))
@@ -72,15 +74,18 @@ class HiddenCells:
 
     @cached_property
     def matrix(self) -> csr_array:
+        return self._on_cells(self.precision.terms)
+
+    def _on_cells(self, terms: list[tuple[csr_array, np.ndarray]]) -> csr_array:
         nodes = self.mask.any(axis=1)
         cells = self.mask[nodes].ravel()
-        stacked = sum(kron(M[nodes][:, nodes], csr_array(B), "csr") for M, B in self.precision.terms)
+        stacked = sum(kron(M[nodes][:, nodes], csr_array(B), "csr") for M, B in terms)
         return csr_array(stacked)[cells][:, cells]
 
     def factor_seconds(self, limit: float = np.inf) -> float:
         """A rough forecast; infinite, at no cost, if it is surely past `limit`."""
         neighbours = np.diff(self.graph.adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
-        if SECONDS_PER_ENTRY * (self.mask.shape[1] * len(self.units) + neighbours) > limit:
+        if ANALYSIS_PER_ENTRY * (self.mask.shape[1] * len(self.units) + neighbours) > limit:
             return np.inf
         return factor_seconds(self.matrix)
 
@@ -90,8 +95,15 @@ class HiddenCells:
 
     @cached_property
     def factor(self) -> Cholesky:
-        refuse_if_slow(self.factor_seconds())
-        return Cholesky(self.matrix)
+        if self.pattern is None:
+            refuse_if_slow(self.factor_seconds())
+            # Whatever the values: all the cells of a node, and the cells of one column along an edge.
+            own, island, *edges = self.precision.terms
+            terms = [(M, np.ones_like(B)) for M, B in (own, island)] + [
+                (M, abs(B) + abs(B.T) + np.eye(len(B))) for M, B in edges
+            ]
+            self.pattern = CholeskyPattern(self._on_cells(terms))
+        return self.pattern.factor(self.matrix[self.pattern.rows, self.pattern.columns])
 
     @cached_property
     def _block(self) -> Block:

@@ -8,8 +8,7 @@ MIN_DRAWS = 16
 
 
 def exact_std(hidden: HiddenCells) -> np.ndarray:
-    cells = np.arange(len(hidden.units))
-    return hidden.units * np.sqrt(hidden.factor.inverse_entries(cells, cells))
+    return hidden.units * np.sqrt(hidden.factor.variances())
 
 
 def estimated_std(hidden: HiddenCells, rtol: float, seed: int) -> tuple[np.ndarray, np.ndarray]:

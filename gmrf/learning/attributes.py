@@ -19,6 +19,7 @@ from gmrf.learning.laplacian_spectrum import LaplacianSpectrum
 from gmrf.learning.newton import Maximiser, Parameters
 from gmrf.learning.statistics import Statistics, Summariser, average
 from gmrf.linalg.boundary import boundary
+from gmrf.linalg.cholesky import CholeskyPattern
 from gmrf.models import AttributeModel
 
 MAX_ATTRIBUTES = 200
@@ -66,12 +67,15 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
         statistics = checked(average(list(map(summariser.complete, standard))))
         best = maximiser(statistics, start)
     else:
-        counts = [_num_draws(Posterior(AttributeModel(graph, *start), table), method) for table in standard]
+        routes = [_route(Posterior(AttributeModel(graph, *start), table), method) for table in standard]
 
         def expect(parameters: Parameters) -> Statistics:
             model = AttributeModel(graph, *parameters)
-            tables = enumerate(zip(standard, counts, strict=True))
-            return checked(average([summariser.expected(Posterior(model, a), n, seed + i) for i, (a, n) in tables]))
+            parts = [
+                summariser.expected(Posterior(model, table, pattern), num_draws, seed + number)
+                for number, (table, (pattern, num_draws)) in enumerate(zip(standard, routes, strict=True))
+            ]
+            return checked(average(parts))
 
         best = ascend(expect, maximiser, start, draws[..., 0].size)
 
@@ -109,12 +113,13 @@ def _degeneracy(statistics: Statistics, bend: float, names: Sequence[Hashable], 
     return None
 
 
-def _num_draws(posterior: Posterior, method: str) -> int:
-    """Draws enough to keep their noise small beside the data's own, or 0 if exact covariances are cheap."""
+def _route(posterior: Posterior, method: str) -> tuple[CholeskyPattern | None, int]:
+    """The analysis for exact covariances, if they are cheap; else draws enough to keep their noise small."""
+    if posterior.hidden is None:
+        return None, 0
     missing = posterior.unknown.mean(axis=0).max()
     count = 2 ** int(np.clip(np.log2(1 + 32 * missing / (1.001 - missing)), 3, 7))
-    if posterior.hidden is None or method == "exact":
-        return 0
     # The fields end up far smoother than they start, and their solves that much longer.
-    is_cheap = method == "auto" and posterior.hidden.favours_factor(32 * count)
-    return 0 if is_cheap else count
+    if method == "exact" or (method == "auto" and posterior.hidden.favours_factor(32 * count)):
+        return posterior.hidden.factor.pattern, 0
+    return None, count

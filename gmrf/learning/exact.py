@@ -1,13 +1,15 @@
 """The terms of the marginal likelihood without Monte Carlo error: by eigenvalues or by sparse factors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.learning.terms import Terms, log_one_minus, schur_quadratic
+from gmrf.linalg.cholesky import Cholesky, CholeskyPattern
 from gmrf.linalg.curve import ALPHAS
+from gmrf.linalg.fill import factor_seconds
 
 MAX_DENSE_NODES = 12_000
 MAX_SECONDS = 1200
@@ -39,9 +41,7 @@ def _cheaper_route(adjacency: NormalizedAdjacency, num_alphas: int) -> tuple[flo
     dense = 3e-10 * size**3 if size <= MAX_DENSE_NODES else np.inf
     if size <= SURELY_DENSE and num_alphas > 1:
         return dense, _by_eigenvalues
-    from gmrf.linalg.cholesky import factor_seconds
-
-    sparse = 2 * num_alphas * factor_seconds(adjacency.weights)
+    sparse = 2 * factor_seconds(adjacency.weights, num_alphas)
     return (dense, _by_eigenvalues) if dense < sparse else (sparse, _by_factors)
 
 
@@ -58,14 +58,12 @@ def _by_eigenvalues(
 def _by_factors(
     S: csr_array, hidden: np.ndarray, pull: np.ndarray, alphas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    from gmrf.linalg.cholesky import Cholesky
+    def factors(S: csr_array) -> Iterator[Cholesky]:
+        pattern = CholeskyPattern(eye_array(S.shape[0]) + S)
+        return (pattern.factor(np.where(pattern.rows == pattern.columns, 1, -a * pattern.values)) for a in alphas)
 
-    log_det, inner = np.empty(len(alphas)), np.zeros((pull.shape[1], len(alphas)))
-    for index, alpha in enumerate(alphas):
-        precision = csr_array(eye_array(len(hidden)) - alpha * S)
-        log_det[index] = Cholesky(precision).log_det
-        if hidden.any():
-            part = Cholesky(precision[hidden][:, hidden])
-            log_det[index] -= part.log_det
-            inner[:, index] = (pull * part.solve(pull)).sum(axis=0)
+    log_det, inner = np.array([factor.log_det for factor in factors(S)]), np.zeros((pull.shape[1], len(alphas)))
+    for index, factor in enumerate(factors(S[hidden][:, hidden]) if hidden.any() else []):
+        log_det[index] -= factor.log_det
+        inner[:, index] = (pull * factor.solve(pull)).sum(axis=0)
     return log_det, inner

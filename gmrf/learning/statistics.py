@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, diags_array
+from scipy.sparse import csr_array, diags_array
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
@@ -52,17 +52,14 @@ class Summariser:
 
     def _exact_spread(self, unknown: np.ndarray, hidden: HiddenCells) -> tuple[np.ndarray, np.ndarray]:
         """From the covariances of hidden cells that share a node, or an edge and a column."""
-        size, q = unknown.shape
-        nodes = unknown.any(axis=1)
-        mask, N = unknown[nodes], self._N[nodes][:, nodes].tocoo()
-        cell = np.cumsum(mask).reshape(mask.shape) - 1
-        node, first, second = np.nonzero(mask[:, :, None] & mask[:, None, :])
-        edge, column = np.nonzero(mask[N.row] & mask[N.col])
-        left = np.concatenate([cell[node, first], cell[N.row[edge], column]])
-        right = np.concatenate([cell[node, second], cell[N.col[edge], column]])
-        covariances = hidden.factor.inverse_entries(left, right) * hidden.units[left] * hidden.units[right]
-        within, across = np.split(covariances / size, [len(node)])
-        return coo_array((within, (first, second)), (q, q)).toarray(), np.bincount(column, across * N.data[edge], q)
+        (size, q), (nodes, columns), factor = unknown.shape, np.nonzero(unknown), hidden.factor
+        left, right = factor.pattern.rows, factor.pattern.columns
+        covariances = factor.inverse() * hidden.units[left] * hidden.units[right] / size
+        within = covariances * (nodes[left] == nodes[right])
+        across = covariances * (columns[left] == columns[right]) * self._N[nodes[left], nodes[right]]
+        return np.bincount(columns[left] * q + columns[right], within, q * q).reshape(q, q), np.bincount(
+            columns[left], across, q
+        )
 
     def _simulated_spread(
         self, posterior: Posterior, hidden: HiddenCells, num_draws: int, seed: int

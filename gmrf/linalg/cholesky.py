@@ -1,63 +1,186 @@
-"""Sparse Cholesky factors on the host, and a forecast of what they cost."""
+"""Sparse Cholesky factors, for NumPy and under `jit`, `grad` and `vmap`. The work is always the host's, in float64."""
 
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csc_array, csr_array, tril
-from scipy.sparse.linalg import splu
+from scipy.sparse import coo_array
+
+from gmrf.linalg.boundary import is_traced
+from gmrf.linalg.host import on_host
+from gmrf.linalg.pattern import HostPattern
+
+COMPLEX_STEP = 1e-40
 
 
-def factor_seconds(pattern: csr_array) -> float:
-    """A rough forecast, good to an order of magnitude, of the time to factor a matrix with this pattern.
+class CholeskyPattern(HostPattern):
+    """The analysis of a symmetric matrix's stored entries, done once for every matrix with that pattern.
 
-    The widest breadth-first level of the graph's 2-core stands for the largest dense block of the factor:
-    about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
+    Attributes:
+        rows, columns, values: (entries,) as `matrix.tocoo()` has them, both triangles. Repeated entries add up.
     """
-    from gmrf.linalg.rearrange import breadth_first
-
-    core = pattern
-    for _ in range(3):
-        inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
-        core = core if inner.all() else core[inner][:, inner]
-    widest = breadth_first(core.indptr, core.indices)[1]
-    return 1e-6 * pattern.nnz + 2e-10 * float(widest) ** 3
-
-
-class Cholesky:
-    """P A Pᵀ = L D Lᵀ for a sparse positive definite A, from SuperLU in its symmetric mode."""
 
     def __init__(self, matrix: Any) -> None:
-        self._factor = splu(csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        self._pivots = self._factor.U.diagonal()
-        if (self._factor.perm_r != self._factor.perm_c).any() or not (self._pivots > 0).all():
+        entries = coo_array(matrix, dtype=np.float64)
+        if entries.ndim != 2 or entries.shape[0] != entries.shape[1] or not entries.shape[0]:
+            raise ValueError(f"A Cholesky factor needs a square matrix, not one of shape {entries.shape}.")
+        if abs((summed := entries.tocsr()) - summed.T).max() > 1e-6 * abs(summed).max():
+            raise ValueError("A Cholesky factor needs a symmetric matrix, with both of its triangles stored.")
+        self.values = entries.data.copy()
+        super().__init__(entries)
+
+    def factor(self, values: Any = None) -> "Cholesky":
+        """That of the matrix with these (entries,) values, made symmetric; by default, of the one that was analysed.
+
+        A matrix that is not positive definite raises `LinAlgError` or, if the values are traced, gives NaN.
+        """
+        values = self.values if values is None else values
+        if np.shape(values) != self.rows.shape:
+            raise ValueError(f"The pattern has {len(self.rows):,} entries, but values has shape {np.shape(values)}.")
+        values = jnp.asarray(values, jnp.result_type(values, 1.0)) if is_traced(values) else np.array(values, float)
+
+        def compute(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            panels = self.factorise(values)
+            return panels.view(np.uint32), 2 * np.log(panels[self.diagonal]).sum()
+
+        results = ((2 * self.num_entries,), np.uint32), ((), values.dtype)
+        words, log_det = on_host(compute, results, jax.lax.stop_gradient(values) if is_traced(values) else values)
+        if not is_traced(log_det) and not np.isfinite(log_det):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        return Cholesky(self, values, words, log_det)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Cholesky:
+    """A = L Lᵀ, up to an order of the rows. Results are NumPy's unless something is traced."""
+
+    pattern: CholeskyPattern = field(metadata={"static": True})
+    values: Any
+    _words: Any  # the bits of L, which stays float64 whatever JAX's precision is
+    _log_det: Any
 
     @property
-    def log_det(self) -> float:
-        return float(np.log(self._pivots).sum())
+    def log_det(self) -> Any:
+        """log det A. Its gradient is `inverse`."""
+        return _log_det(self) if is_traced(self) else float(self._log_det)
 
-    def solve(self, rhs: np.ndarray) -> np.ndarray:
-        """A⁻¹ rhs."""
-        return self._factor.solve(rhs)
+    def solve(self, rhs: Any) -> Any:
+        """A⁻¹ `rhs`, for (size,) or (size, columns)."""
+        if not is_traced(self, rhs):
+            return self._substitute(b"NT", rhs)
+        rhs = jnp.asarray(rhs, jnp.result_type(rhs, self.values))
+        return jax.lax.custom_linear_solve(self.multiply, rhs, lambda _, b: self._substitute(b"NT", b), symmetric=True)
 
-    def correlate(self, noise: np.ndarray) -> np.ndarray:
-        """Turn (rows, columns) standard normal noise into draws with covariance A⁻¹."""
-        with_covariance_a = self._factor.L @ (np.sqrt(self._pivots)[:, None] * noise)
-        return self.solve(with_covariance_a[self._factor.perm_c])
+    def correlate(self, noise: Any) -> Any:
+        """Turn (size,) or (size, columns) standard normal noise into draws with covariance A⁻¹.
 
-    def inverse_entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """A⁻¹[rows, columns]. On or near A's own pattern, this costs about as much as the factor did."""
-        from gmrf.linalg.selected_inverse import filled_pattern, inverse_on_pattern
+        The derivative in A is dx = −½ A⁻¹ dA x. It is right for any mean over draws, but is not that of one draw.
+        """
+        if not is_traced(self, noise):
+            return self._substitute(b"T", noise)
+        forward, backward = (lambda _, columns, form=form: self._substitute(form, columns) for form in (b"T", b"N"))
+        noise = jnp.asarray(noise, jnp.result_type(noise, self.values))
+        return _moved(self, jax.lax.custom_linear_solve(lambda x: x, noise, forward, backward))
 
-        ends = self._factor.perm_c[rows], self._factor.perm_c[columns]
-        later, earlier = np.maximum(*ends), np.minimum(*ends)
-        factor = tril(self._factor.L, -1, format="csc")
-        wanted = tril(csc_array((np.ones(len(later)), (later, earlier)), factor.shape), -1, format="csc")
-        both = abs(factor) + wanted
-        starts, filled = filled_pattern(both.indptr, both.indices)
-        inverse = csc_array((np.empty(len(filled)), filled, starts), factor.shape)
-        inverse.sort_indices()
-        diagonal, inverse.data = inverse_on_pattern(
-            (inverse.indptr, inverse.indices), (factor.indptr, factor.indices, factor.data), self._pivots
-        )
-        return np.where(later == earlier, diagonal[later], inverse[later, earlier])
+    def inverse(self) -> Any:
+        """(entries,) A⁻¹ at the pattern's rows and columns. It costs about two factors."""
+        return _inverse(self) if is_traced(self) else self._selected()
+
+    def variances(self) -> Any:
+        """(size,) the diagonal of A⁻¹."""
+        return self.inverse()[self.pattern.diagonal_entries]
+
+    def multiply(self, columns: Any) -> jax.Array:
+        """A `columns`, in JAX."""
+        return _product(self.pattern, self.values, columns)
+
+    def _substitute(self, forms: bytes, columns: Any) -> Any:
+        pattern, columns = self.pattern, columns if is_traced(columns) else np.asarray(columns, float)
+        if columns.shape[:1] != (pattern.size,):
+            raise ValueError(f"The matrix has {pattern.size:,} rows, and cannot meet shape {columns.shape}.")
+
+        def compute(words: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
+            solved = pattern.substitute(words.view(float), columns.reshape(pattern.size, -1), forms)
+            return [solved.reshape(columns.shape)]
+
+        return on_host(compute, [(columns.shape, columns.dtype)], self._words, columns)[0]
+
+    def _selected(self) -> Any:
+        def compute(words: np.ndarray) -> list[np.ndarray]:
+            return [pattern.invert(words.view(float))[pattern.places]]
+
+        pattern = self.pattern
+        return on_host(compute, [(self.values.shape, self.values.dtype)], self._words)[0]
+
+
+def cholesky(matrix: Any) -> Cholesky:
+    """For a pattern that is used only once."""
+    return CholeskyPattern(matrix).factor()
+
+
+def unsummed(matrices: list[Any]) -> coo_array:
+    """The sum of some matrices, with the entries of each kept apart and in turn."""
+    parts = list(map(coo_array, matrices))
+    coords = np.hstack([part.coords for part in parts])
+    return coo_array((np.concatenate([part.data for part in parts]), tuple(coords)), parts[0].shape)
+
+
+@jax.custom_jvp
+def _log_det(factor: Cholesky) -> jax.Array:
+    return factor._log_det
+
+
+_log_det.defjvps(lambda change, _, factor: jnp.sum(_inverse(factor) * change.values))
+
+
+@jax.custom_jvp
+def _moved(factor: Cholesky, draws: jax.Array) -> jax.Array:
+    return draws
+
+
+_moved.defjvps(
+    lambda change, _, factor, draws: -factor.solve(_product(factor.pattern, change.values, draws)) / 2,
+    lambda change, *_: change,
+)
+
+
+@jax.custom_jvp
+def _inverse(factor: Cholesky) -> jax.Array:
+    return jnp.asarray(factor._selected())
+
+
+def _inverse_change(change: Cholesky, _: Any, factor: Cholesky) -> jax.Array:
+    """−A⁻¹ dA A⁻¹ on the pattern, exactly, as the imaginary part of the inverse of A + iε dA. The map is symmetric."""
+    pattern, values = factor.pattern, _last_derivative(factor.values)
+
+    def compute(values: np.ndarray, change: np.ndarray) -> list[np.ndarray]:
+        step = COMPLEX_STEP * np.abs(values).max() / (np.abs(change).max() or 1)
+        return [pattern.invert(pattern.factorise(values + 1j * step * change))[pattern.places].imag / step]
+
+    def apply(_: Any, change: jax.Array) -> jax.Array:
+        return on_host(compute, [(change.shape, change.dtype)], values, change)[0]
+
+    return jax.lax.custom_linear_solve(lambda x: x, change.values, apply, symmetric=True)
+
+
+_inverse.defjvps(_inverse_change)
+
+
+@jax.custom_jvp
+def _last_derivative(values: jax.Array) -> jax.Array:
+    return values
+
+
+@_last_derivative.defjvp
+def _refuse(*_: Any) -> Any:
+    raise NotImplementedError("The selected inverse has one derivative, and the log-determinant two.")
+
+
+def _product(pattern: CholeskyPattern, values: Any, columns: Any) -> jax.Array:
+    halves, columns = jnp.reshape(values, (-1,) + (1,) * (columns.ndim - 1)) / 2, jnp.asarray(columns)
+    add = partial(jax.ops.segment_sum, num_segments=pattern.size)
+    return add(halves * columns[pattern.columns], pattern.rows) + add(halves * columns[pattern.rows], pattern.columns)

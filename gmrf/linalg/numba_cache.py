@@ -18,15 +18,23 @@ def compiled(function: Callable[..., Any]) -> Any:
     return _cached(numba.njit(function, nogil=True, error_model="numpy"), function)
 
 
-def compiled_for_c(signature: str, function: Callable[..., Any], inlined: Iterable[ModuleType]) -> Any:
-    """Compile `function` now, so that native code can call it at the result's `address`.
+def compiled_with(*inlined: ModuleType) -> Callable[..., Any]:
+    """`compiled`, for functions that call into the `inlined` modules."""
+    return lambda function: compiled(_named_after(function, inlined))
 
-    Numba watches only the function's own file, so the cache is named after the `inlined` modules' source too.
-    """
-    function.__qualname__ = f"{function.__name__}_{crc32(''.join(map(getsource, inlined)).encode()):x}"
+
+def compiled_for_c(signature: str, function: Callable[..., Any], inlined: Iterable[ModuleType]) -> Any:
+    """Compile `function` now, so that native code can call it at the result's `address`."""
+    function = _named_after(function, inlined)
     callback = _cached(CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"}), function)
     callback.compile()
     return callback
+
+
+def _named_after(function: Callable[..., Any], inlined: Iterable[ModuleType]) -> Callable[..., Any]:
+    """Numba watches only the function's own file, so the cache is named after the `inlined` modules' source too."""
+    function.__qualname__ = f"{function.__name__}_{crc32(''.join(map(getsource, inlined)).encode()):x}"
+    return function
 
 
 class _MendingCache(FunctionCache):

@@ -7,11 +7,11 @@ from scipy.sparse import eye_array
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.linalg.cholesky import Cholesky, factor_seconds
+from gmrf.linalg.cholesky import Cholesky, CholeskyPattern, unsummed
+from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds
 from gmrf.models import edge_parts
 
 MAX_SECONDS = 600
-SECONDS_PER_ENTRY = 1e-6  # what a factor costs even without fill
 
 
 def cholesky_fields(graph: Graph, alphas: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -25,18 +25,21 @@ def cholesky_fields(graph: Graph, alphas: np.ndarray, count: int, rng: np.random
 def field_factors(graph: Graph, alphas: np.ndarray) -> Iterator[Cholesky]:
     """The factor of each field's I − Σₜ αₜ Sₜ in turn."""
     refuse_if_slow(cholesky_seconds(graph, alphas.shape[1]))
-    parts = [part.to_scipy() for part in edge_parts(normalized_adjacency(graph), len(alphas))]
+    parts = [
+        eye_array(graph.num_nodes),
+        *(part.to_scipy() for part in edge_parts(normalized_adjacency(graph), len(alphas))),
+    ]
+    pattern = CholeskyPattern(unsummed(parts))
     for field in alphas.T:
-        yield Cholesky(eye_array(graph.num_nodes) - sum(a * S for a, S in zip(field, parts, strict=True)))
+        yield pattern.factor(pattern.values * np.repeat(np.r_[1, -field], [part.nnz for part in parts]))
 
 
 def cholesky_seconds(graph: Graph, num_fields: int, count: int = 0, limit: float = np.inf) -> float:
     """A rough forecast for factors and `count` draws; infinite, at no cost, if it is surely past `limit`."""
     entries = 2 * graph.num_edges + graph.num_nodes
-    if num_fields * SECONDS_PER_ENTRY * entries > limit or (limit < np.inf and normalized_adjacency(graph).is_split):
+    if ANALYSIS_PER_ENTRY * entries > limit or (limit < np.inf and normalized_adjacency(graph).is_split):
         return np.inf
-    factoring = factor_seconds(graph.adjacency)
-    return num_fields * (factoring + count * (1e-8 * entries + 2e-3 * factoring))
+    return factor_seconds(graph.adjacency, num_fields * (1 + count / 50)) + 1e-8 * num_fields * count * entries
 
 
 def refuse_if_slow(seconds: float) -> None:

@@ -5,12 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
-from scipy.sparse import csr_array
 
 from gmrf import AttributeModel, Graph, ResidualModel
 from gmrf.inference import condition, conditional_mean
 from gmrf.inference.hidden import HiddenCells
-from gmrf.linalg.cholesky import Cholesky
 from gmrf.sampling import sample
 from gmrf.synthetic import nearest_neighbours
 from tests import dense
@@ -81,16 +79,6 @@ def test_a_large_reordered_graph_agrees_with_its_factor():
     rhs = np.random.default_rng(0).normal(size=(24_000, 1))
     with jax.enable_x64():
         np.testing.assert_allclose(hidden.solve(rhs, False), hidden.solve(rhs, True), atol=1e-8)
-
-
-def test_the_selected_inverse_survives_fill_that_cancels():
-    # Eliminating the first row leaves an exact zero where the factor has an entry.
-    A = np.array([[2.0, 2, 2, 0], [2, 4, 2, 1], [2, 2, 4, 1], [0, 1, 1, 3]])
-    for order in np.array([[0, 1, 2, 3], [3, 2, 1, 0], [1, 0, 3, 2]]):
-        B, (rows, columns) = A[order][:, order], np.indices((4, 4)).reshape(2, -1)
-        inverse = np.linalg.inv(B)
-        np.testing.assert_allclose(Cholesky(csr_array(B)).inverse_entries(rows, columns), inverse.ravel(), atol=1e-12)
-        np.testing.assert_allclose(Cholesky(csr_array(B)).inverse_entries(columns[:4], columns[:4]), inverse.diagonal())
 
 
 def test_known_variances():

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from gmrf.linalg.blocks import Block
 from gmrf.linalg.cg import conjugate_gradients, one_round
-from gmrf.linalg.cholesky import Cholesky, factor_seconds
 from gmrf.linalg.curve import ALPHAS, Curve, integrate
+from gmrf.linalg.fill import factor_seconds
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Diagonal, Shifted
 from gmrf.linalg.sparse import sparse_matrix
@@ -64,19 +64,6 @@ def test_control_variates_are_exact_for_quadratics_and_unbiased_otherwise(route)
     np.testing.assert_allclose(traces[:, 0], 200 + 3 * np.sum(S**2), rtol=1e-6)
     assert abs(traces[:, 1].mean() - np.log1p(-0.8 * values).sum()) < 3 * traces[:, 1].std() / 8
     assert traces[:, 1].std() < plain.std() / 5
-
-
-def test_cholesky(weights):
-    precision = np.eye(len(weights)) + 0.9 * dense.normalized(weights)
-    factor = Cholesky(precision)
-    root = factor.correlate(np.eye(len(weights)))
-    assert factor.log_det == pytest.approx(np.linalg.slogdet(precision)[1], abs=1e-12)
-    np.testing.assert_allclose(root @ root.T, np.linalg.inv(precision), atol=1e-12)
-
-
-def test_cholesky_refuses_an_indefinite_matrix():
-    with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
-        Cholesky(np.eye(3) - 2 * dense.clique(3))
 
 
 def test_factor_forecast_tells_a_small_world_from_a_grid_and_a_star():

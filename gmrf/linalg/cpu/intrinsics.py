@@ -7,7 +7,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument
-WORD = ir.IntType(64)
+WORD, INT = ir.IntType(64), ir.IntType(32)
 
 
 @intrinsic
@@ -52,3 +52,29 @@ def address_of(_: Any, name: Any) -> Any:
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest bit that is set."""
     return word(word), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def call_fortran(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the routine at the address `function` with a tuple of arguments, each by reference.
+
+    An integer, which may be a letter's code, becomes a C int. A matrix becomes its data, and its rows' stride.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def reference(value: Any) -> Any:
+            return cgutils.alloca_once_value(builder, builder.trunc(value, INT) if value.type == WORD else value)
+
+        pointers = []
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True):
+            if isinstance(kind, types.Array):
+                matrix = context.make_array(kind)(context, builder, value)
+                stride = builder.sdiv(builder.extract_value(matrix.strides, 0), matrix.itemsize)
+                pointers += [matrix.data, reference(stride)]
+            else:
+                pointers.append(reference(value))
+        routine = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(args[0], routine.as_pointer()), pointers)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), generate

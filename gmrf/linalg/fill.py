@@ -1,0 +1,22 @@
+"""What a sparse Cholesky factor would cost, before any work is spent on it."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+ANALYSIS_PER_ENTRY = 1e-6  # seconds; what a factor costs even without fill
+
+
+def factor_seconds(pattern: csr_array, count: float = 1) -> float:
+    """A rough forecast, within a factor of ten, of the time to analyse a pattern and factor it `count` times.
+
+    The widest breadth-first level of the graph's 2-core stands for the largest dense block of the factor:
+    about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
+    """
+    from gmrf.linalg.rearrange import breadth_first
+
+    core = pattern
+    for _ in range(3):
+        inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
+        core = core if inner.all() else core[inner][:, inner]
+    widest = breadth_first(core.indptr, core.indices)[1]
+    return ANALYSIS_PER_ENTRY * pattern.nnz + count * (1e-4 + 1e-7 * pattern.nnz + 2e-11 * float(widest) ** 3)
