@@ -6,6 +6,7 @@ from . import plot as plot
 from . import sampling as sampling
 from . import synthetic as synthetic
 from . import tasks as tasks
+from . import terms as terms
 from .estimators.binary import BinaryClassifier as BinaryClassifier
 from .estimators.comparison import compare as compare
 from .estimators.comparison import validation_curve as validation_curve
@@ -25,6 +26,7 @@ from .io import read_features as read_features
 from .io import read_graph as read_graph
 from .io import read_nodes as read_nodes
 from .io import write_table as write_table
+from .latent.model import LatentModel as LatentModel
 from .linalg.cholesky import CholeskyPattern as CholeskyPattern
 from .linalg.solver import ConvergenceError as ConvergenceError
 from .methods import standard_methods as standard_methods

@@ -12,7 +12,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gmrf"
 LAYERS = [
-    *("checks", "atomic", "linalg", "graph", "io", "models", "sampling", "inference", "learning", "synthetic"),
+    *("checks", "atomic", "summary", "linalg", "graph", "io", "latent", "terms"),
+    *("models", "sampling", "inference", "learning", "synthetic"),
     *("estimators", "networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
 ]
 

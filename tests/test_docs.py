@@ -44,5 +44,5 @@ def test_links_lead_somewhere():
 
 def test_the_api_page_has_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text("utf-8")
-    packages = gmrf, gmrf.inference, gmrf.learning, gmrf.networks, gmrf.sampling, gmrf.synthetic, gmrf.tasks
+    packages = gmrf, gmrf.inference, gmrf.learning, gmrf.networks, gmrf.sampling, gmrf.synthetic, gmrf.tasks, gmrf.terms
     assert not [name for package in packages for name in package.__all__ if not re.search(rf"\b{name}\b", text)]

@@ -35,7 +35,7 @@ def compare(
       gmrf compare edges.csv nodes.csv --target income --methods LR,LGC/RP,default -o scores.csv
     """
     from gmrf.estimators.data import holds_classes
-    from gmrf.estimators.summary import Summary
+    from gmrf.summary import Summary
 
     check_outputs([edges, nodes, features], output, plot)
     with display.working("Reading"):

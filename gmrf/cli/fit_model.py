@@ -36,8 +36,8 @@ def fit_model(
     import numpy as np
     import pandas as pd
 
-    from gmrf.estimators.summary import Summary
     from gmrf.io import find_column
+    from gmrf.summary import Summary
 
     check_outputs([edges, nodes], output)
     with display.working("Fitting"):

@@ -58,7 +58,7 @@ def generate(
     """
     import pandas as pd
 
-    from gmrf.estimators.summary import Summary
+    from gmrf.summary import Summary
 
     if homophily is not None and h0 is not None:
         raise ValueError("Give --homophily or --h0, not both.")

@@ -46,7 +46,7 @@ def links(
       gmrf links edges.csv --pairs candidates.csv -o scores.csv
       gmrf links edges.csv --time year --method adamic_adar
     """
-    from gmrf.estimators.summary import Summary
+    from gmrf.summary import Summary
 
     if sum(option is not None for option in (node, pairs, time)) > 1:
         raise ValueError("Give only one of --node, --pairs and --time.")

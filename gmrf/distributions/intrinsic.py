@@ -1,60 +1,17 @@
 """The intrinsic CAR, scaled as the BYM2 model needs (Riebler, Sørbye, Simpson and Rue, 2016)."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
-from scipy.sparse import csr_array, diags_array
 
 from gmrf.distributions.car import as_graph
 from gmrf.distributions.fields import LOG_TWO_PI, agreement, floats
-from gmrf.distributions.zero_sums import Components, ZeroSums
-from gmrf.graph import Graph
-from gmrf.linalg.cholesky import cholesky
-from gmrf.linalg.fill import factor_seconds
-
-MAX_SECONDS = 120
-
-
-class _Scaling:
-    """What one factor of the Laplacian D − W, without its anchors, says about the field.
-
-    Attributes:
-        variances: (nodes,) the geometric mean, over each node's component, of the unscaled field's variances.
-        log_det: the log of the product of the scaled precision's eigenvalues that are not zero.
-    """
-
-    def __init__(self, graph: Graph) -> None:
-        if factor_seconds(graph.adjacency) > MAX_SECONDS:
-            raise ValueError("IntrinsicCAR needs a sparse factor, and this graph is too unlike a map. Use CAR.")
-        self.components = Components(graph)
-        labels, sizes, is_free = self.components.labels, self.components.sizes, self.components.is_free
-        laplacian = csr_array(diags_array(graph.degrees + (sizes == 1)) - graph.adjacency)
-        self._factor = cholesky(laplacian[is_free][:, is_free])
-
-        def means(values: np.ndarray) -> np.ndarray:
-            return np.bincount(labels, values)[labels] / sizes
-
-        # The field is the one that is 0 at the anchors, less its mean over each component.
-        own, with_mean = np.zeros((2, graph.num_nodes))
-        own[is_free] = self._factor.variances()
-        with_mean[is_free] = self._factor.solve(((sizes > 1) / sizes)[is_free])
-        self.variances = np.exp(means(np.log(own - 2 * with_mean + means(with_mean))))
-        self.log_det = float(self._factor.log_det + np.log(np.where(is_free, self.variances, sizes)).sum())
-
-    def anchored_draws(self, noise: Any) -> np.ndarray:
-        """(..., nodes) unscaled draws that are 0 at the anchors, from (..., free nodes) standard normal noise."""
-        noise, is_free = np.asarray(noise), self.components.is_free
-        draws = np.zeros((*noise.shape[:-1], len(is_free)), noise.dtype)
-        draws[..., is_free] = self._factor.correlate(noise.reshape(-1, noise.shape[-1]).T).T.reshape(noise.shape)
-        return draws
-
-
-_scalings: WeakKeyDictionary[Graph, _Scaling] = WeakKeyDictionary()
+from gmrf.distributions.zero_sums import ZeroSums
+from gmrf.latent.intrinsic import Scaling, scaling
 
 
 class IntrinsicCAR(Distribution):
@@ -77,11 +34,9 @@ class IntrinsicCAR(Distribution):
         super().__init__(self.scale.shape, self._scaling.variances.shape, validate_args=validate_args)
 
     @property
-    def _scaling(self) -> _Scaling:
+    def _scaling(self) -> Scaling:
         """Kept with the graph and not here, so that a pickle or a pytree holds no factor."""
-        if self.graph not in _scalings:
-            _scalings[self.graph] = _Scaling(self.graph)
-        return _scalings[self.graph]
+        return scaling(self.graph)
 
     @constraints.dependent_property(is_discrete=False, event_dim=1)
     def support(self) -> ZeroSums:

@@ -7,38 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform, biject_to
-from scipy.sparse.csgraph import connected_components
 
-from gmrf.graph import Graph
-
-
-class Components:
-    """The components of a graph. Each but an island has one anchor, whose value the others fix.
-
-    Attributes:
-        labels, sizes: (nodes,) each node's component, and the size of that component.
-        is_free: (nodes,) false at the anchors.
-    """
-
-    def __init__(self, graph: Graph) -> None:
-        self.count, self.labels = connected_components(graph.adjacency)
-        self.sizes = np.bincount(self.labels)[self.labels]
-        self.is_free = np.ones(graph.num_nodes, bool)
-        self.is_free[np.unique(self.labels, return_index=True)[1]] = False
-        self.is_free |= self.sizes == 1
-
-    @jax.jit(static_argnums=0)
-    def totals(self, values: Any) -> jax.Array:
-        """At each node, the sum of (..., nodes) values over its component; 0 at an island."""
-        sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), self.labels, self.count)
-        return jnp.moveaxis(sums[self.labels], 0, -1) * (self.sizes > 1)
-
-    @jax.jit(static_argnums=0)
-    def reflect(self, values: Any) -> jax.Array:
-        """The Householder reflection that swaps each anchor's axis with its component's constant vector."""
-        normal = self.sizes**-0.5 + ~self.is_free
-        weight = 1 / (1 + self.sizes**-0.5)
-        return values - jnp.asarray(weight * normal) * self.totals(values * jnp.asarray(normal))
+from gmrf.latent.intrinsic import Components
 
 
 class ZeroSums(constraints.Constraint):

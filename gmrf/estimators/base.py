@@ -9,9 +9,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.summary import Summary
 from gmrf.graph import Graph
 from gmrf.linalg.boundary import boundary
+from gmrf.summary import Summary
 
 
 class TaskEstimator(BaseEstimator):

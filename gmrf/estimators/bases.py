@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.summary import Summary
 from gmrf.graph.ids import examples
 from gmrf.graph.values import node_columns
 from gmrf.inference.correct_smooth import checked_probabilities
+from gmrf.summary import Summary
 
 
 def as_base(base: Any) -> GraphEstimator:

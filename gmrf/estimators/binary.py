@@ -12,8 +12,8 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.propagation import ResidualPropagation
-from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import fold_predictions, make_folds
+from gmrf.summary import Summary
 
 METRICS = ("f1", "accuracy")
 

@@ -9,7 +9,6 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import dense
 from gmrf.estimators.least_squares import held_out_error, least_squares, unidentified
-from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import POSITIVE_GRID, best, make_folds, smoothed_rows
 from gmrf.graph import Graph
 from gmrf.graph.coupling import single_alpha, unit_precision
@@ -18,6 +17,7 @@ from gmrf.inference import label_propagation
 from gmrf.learning import fit_correlation, log_det_curve
 from gmrf.linalg.boundary import boundary
 from gmrf.linalg.solver import ConvergenceError
+from gmrf.summary import Summary
 
 MAX_JOINT_ROUNDS = 200
 

@@ -12,7 +12,6 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import Logistic, as_base
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
-from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import fold_predictions, make_folds, smoothed_rows
 from gmrf.graph.coupling import single_alpha
 from gmrf.graph.operators import normalized_adjacency
@@ -20,6 +19,7 @@ from gmrf.graph.structure import spectral_embedding, triangle_counts
 from gmrf.inference.correct_smooth import corrected
 from gmrf.inference.propagation import smooth_rows
 from gmrf.linalg.solver import Solver
+from gmrf.summary import Summary
 
 # Gentler settings come first, and win ties.
 GRIDS: dict[str, tuple[Any, ...]] = {

@@ -11,11 +11,11 @@ from gmrf.estimators.bases import as_base, cannot_be_refitted
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.joint import TrainsJointly
-from gmrf.estimators.summary import Summary
 from gmrf.estimators.tuning import SIGNED_GRID, best, fold_predictions, make_folds, propagation_errors
 from gmrf.graph.coupling import checked_alphas
 from gmrf.inference import label_propagation
 from gmrf.learning import fit_correlation
+from gmrf.summary import Summary
 
 RESIDUALS = ("auto", "training", "out-of-fold")
 OVERFITS = 0.7  # training error as a share of held-out error, below which out-of-fold residuals are tried

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from gmrf.estimators.saved_types import SAVED_TYPES
+from gmrf.estimators.saved_types import SAVED_PRIORS, SAVED_TYPES
 
 SEQUENCES = {"list": list, "tuple": tuple}
 # Values that are kept as their ISO text, each with its reader. A subclass comes before its parent.
@@ -74,6 +74,8 @@ class Encoder:
                 return "array", len(self.arrays) - 1
             case pd.RangeIndex():
                 return "range", value.start, value.stop, value.step, value.name
+            case pd.MultiIndex():
+                return "levels", *(value.get_level_values(level) for level in range(value.nlevels))
             case pd.Index():
                 return "index", value.to_numpy(), _dtype(value), value.name
             case pd.Series():
@@ -87,6 +89,8 @@ class Encoder:
             return "sparse", matrix.data, matrix.indices, matrix.indptr, matrix.shape
         if type(value) in SEQUENCES.values():
             return type(value).__name__, *value
+        if type(value).__module__.startswith("numpyro.") and (name := type(value).__name__) in SAVED_PRIORS:
+            return "prior", name, *(float(getattr(value, argument)) for argument in SAVED_PRIORS[name])
         return "object", _saved_name(type(value)), _state(value)
 
 
@@ -126,6 +130,8 @@ class Decoder:
                 return pd.RangeIndex(start, stop, step, name=name)
             case "index", (values, dtype, name):
                 return pd.Index(values, dtype, name=name, tupleize_cols=False)
+            case "levels", _:
+                return pd.MultiIndex.from_arrays(parts)
             case "series", (values, dtype, index, name):
                 return pd.Series(values, index, dtype, name)
             case "table", (index, names, *columns):
@@ -137,8 +143,11 @@ class Decoder:
                 matrix = csr_array((data, indices, indptr), shape)
                 matrix.check_format(full_check=True)  # compiled code trusts these indices
                 return matrix
+            case "prior", (name, *values):
+                arguments = dict(zip(SAVED_PRIORS[name], values, strict=True))
+                return getattr(import_module("numpyro.distributions"), name)(**arguments)
             case "object", (name, state):
-                return _instance(getattr(import_module(SAVED_TYPES[name]), name), state)
+                return _instance(getattr(import_module(SAVED_TYPES[name]), name.removeprefix("terms.")), state)
         return SEQUENCES[kind](parts)
 
 
@@ -151,12 +160,13 @@ def _dtype(values: pd.Series | pd.Index) -> Any:
 
 
 def _saved_name(kind: type) -> str:
-    if SAVED_TYPES.get(kind.__name__) != kind.__module__:
+    names = [name for name in (kind.__name__, f"terms.{kind.__name__}") if SAVED_TYPES.get(name) == kind.__module__]
+    if not names:
         raise ValueError(
             f"gmrf's format holds only arrays, JSON and its own classes, and this has a {kind.__name__} from "
             f"{kind.__module__}. Save it with joblib.dump instead."
         )
-    return kind.__name__
+    return names[0]
 
 
 def _state(value: Any) -> dict[str, Any]:

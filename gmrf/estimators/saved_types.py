@@ -5,6 +5,9 @@ Their names and attributes are part of the format: to change one, raise `saving.
 
 _BY_MODULE = {
     "graph.graph": ["Graph"],
+    "latent.model": ["LatentFit", "LatentModel"],
+    "latent.terms": ["Independent", "Kernel", "Linear", "Product", "Sum"],
+    "latent.fields": ["AR1", "BYM2", "Field", "ICAR", "Leroux", "RandomWalk"],
     "models": ["AttributeModel", "RegressionModel", "ResidualModel"],
     "learning.attributes": ["AttributeFit"],
     "learning.result": ["CorrelationFit"],
@@ -31,4 +34,23 @@ _BY_MODULE = {
     "tasks.seal": ["Seal"],
     "tasks.whole_graphs": ["WholeGraphClassifier", "WholeGraphRegressor"],
 }
-SAVED_TYPES = {name: f"gmrf.{module}" for module, names in _BY_MODULE.items() for name in names}
+# The default estimators have a Field and a Linear of their own, so the terms are saved as "terms.Field" and so on.
+_PREFIXES = {"latent.terms": "terms.", "latent.fields": "terms."}
+SAVED_TYPES = {
+    _PREFIXES.get(module, "") + name: f"gmrf.{module}" for module, names in _BY_MODULE.items() for name in names
+}
+
+# NumPyro's, with their arguments in order.
+SAVED_PRIORS = {
+    "Beta": ("concentration1", "concentration0"),
+    "Exponential": ("rate",),
+    "Gamma": ("concentration", "rate"),
+    "HalfCauchy": ("scale",),
+    "HalfNormal": ("scale",),
+    "InverseGamma": ("concentration", "rate"),
+    "LogNormal": ("loc", "scale"),
+    "LogUniform": ("low", "high"),
+    "Normal": ("loc", "scale"),
+    "Uniform": ("low", "high"),
+    "Weibull": ("scale", "concentration"),
+}

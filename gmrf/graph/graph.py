@@ -96,7 +96,7 @@ class Graph:
             return unmasked(values)
         if values.index.equals(self.nodes):
             return values.set_axis(self.nodes)
-        if self._mistakes_row_numbers_for_ids(values.index):
+        if self.mistakes_row_numbers_for_ids(values.index):
             raise ValueError(
                 f"{name} is indexed by row number, but the graph's ids are {examples(self.nodes)}. "
                 "Index it by id with set_index, or pass .to_numpy() if its rows already follow graph.nodes."
@@ -104,7 +104,7 @@ class Graph:
         positions = locate(self.nodes, as_nodes(values.index, name), name, "the graph")
         return values.set_axis(positions).reindex(range(self.num_nodes)).set_axis(self.nodes)
 
-    def _mistakes_row_numbers_for_ids(self, index: pd.Index) -> bool:
+    def mistakes_row_numbers_for_ids(self, index: pd.Index) -> bool:
         """Whether pandas' default index meets text ids, other than "0", "1", ... in that order."""
         is_default = index.name is None and index.equals(pd.RangeIndex(len(index)))
         if not is_default or is_numeric_dtype(self.nodes):

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from gmrf.linalg.boundary import is_traced
 from gmrf.linalg.host import on_host
@@ -24,12 +24,12 @@ class CholeskyPattern(HostPattern):
     """
 
     def __init__(self, matrix: Any) -> None:
-        entries = coo_array(matrix, dtype=np.float64)
+        entries = coo_array(matrix)
         if entries.ndim != 2 or entries.shape[0] != entries.shape[1] or not entries.shape[0]:
             raise ValueError(f"A Cholesky factor needs a square matrix, not one of shape {entries.shape}.")
-        if abs((summed := entries.tocsr()) - summed.T).max() > 1e-6 * abs(summed).max():
+        if abs((summed := entries.tocsr().astype(float)) - summed.T).max() > 1e-6 * abs(summed).max():
             raise ValueError("A Cholesky factor needs a symmetric matrix, with both of its triangles stored.")
-        self.values = entries.data.copy()
+        self.values = entries.data.astype(float)
         super().__init__(entries)
 
     def factor(self, values: Any = None) -> "Cholesky":
@@ -90,9 +90,11 @@ class Cholesky:
         """(entries,) A⁻¹ at the pattern's rows and columns. It costs about two factors."""
         return _inverse(self) if is_traced(self) else self._selected()
 
-    def variances(self) -> Any:
-        """(size,) the diagonal of A⁻¹."""
-        return self.inverse()[self.pattern.diagonal_entries]
+    def variances(self, sums: Any = None) -> Any:
+        """(size,) the diagonal of A⁻¹; or that of B A⁻¹ Bᵀ for sparse `sums` B, in NumPy, if the pattern has BᵀB."""
+        if sums is None:
+            return self.inverse()[self.pattern.diagonal_entries]
+        return self.pattern.quadratic_forms(self.pattern.invert(np.asarray(self._words).view(float)), csr_array(sums))
 
     def multiply(self, columns: Any) -> jax.Array:
         """A `columns`, in JAX."""
@@ -130,14 +132,6 @@ def unsummed(matrices: list[Any]) -> coo_array:
 
 
 @jax.custom_jvp
-def _log_det(factor: Cholesky) -> jax.Array:
-    return factor._log_det
-
-
-_log_det.defjvps(lambda change, _, factor: jnp.sum(_inverse(factor) * change.values))
-
-
-@jax.custom_jvp
 def _moved(factor: Cholesky, draws: jax.Array) -> jax.Array:
     return draws
 
@@ -168,6 +162,14 @@ def _inverse_change(change: Cholesky, _: Any, factor: Cholesky) -> jax.Array:
 
 
 _inverse.defjvps(_inverse_change)
+
+
+@jax.custom_jvp
+def _log_det(factor: Cholesky) -> jax.Array:
+    return factor._log_det
+
+
+_log_det.defjvps(lambda change, _, factor: jnp.sum(_inverse(factor) * change.values))
 
 
 @jax.custom_jvp

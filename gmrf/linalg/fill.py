@@ -6,6 +6,11 @@ from scipy.sparse import csr_array
 ANALYSIS_PER_ENTRY = 1e-6  # seconds; what a factor costs even without fill
 
 
+def full_rows(pattern: csr_array) -> np.ndarray:
+    """A mask of those that are nearly full, as a regression's slopes are. They go last: nothing could cut them off."""
+    return np.diff(pattern.indptr) > max(64, 10 * np.sqrt(pattern.shape[0]))
+
+
 def factor_seconds(pattern: csr_array, count: float = 1) -> float:
     """A rough forecast, within a factor of ten, of the time to analyse a pattern and factor it `count` times.
 
@@ -14,9 +19,10 @@ def factor_seconds(pattern: csr_array, count: float = 1) -> float:
     """
     from gmrf.linalg.rearrange import breadth_first
 
-    core = pattern
+    is_full = full_rows(pattern)
+    core = pattern[~is_full][:, ~is_full] if is_full.any() else pattern
     for _ in range(3):
         inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
         core = core if inner.all() else core[inner][:, inner]
-    widest = breadth_first(core.indptr, core.indices)[1]
+    widest = breadth_first(core.indptr, core.indices)[1] + int(is_full.sum())
     return ANALYSIS_PER_ENTRY * pattern.nnz + count * (1e-4 + 1e-7 * pattern.nnz + 2e-11 * float(widest) ** 3)

@@ -16,9 +16,9 @@ class HostPattern:
         pattern = csr_array((np.ones(entries.nnz, bool), entries.coords), entries.shape)
         self.order, self.tree = analyse(pattern + pattern.T)
         self.slots, self.num_entries = np.argsort(self.order), int(self.tree.panels[-1])
-        owners = np.repeat(np.arange(len(self.tree.last_child)), np.diff(self.tree.columns))
-        self.places = locate(self.tree, owners, self.slots[self.rows], self.slots[self.columns])
-        self.diagonal = locate(self.tree, owners, self.slots, self.slots)
+        self._owners = np.repeat(np.arange(len(self.tree.last_child)), np.diff(self.tree.columns))
+        self.places = locate(self.tree, self._owners, self.slots[self.rows], self.slots[self.columns])
+        self.diagonal = locate(self.tree, self._owners, self.slots, self.slots)
         self.diagonal_entries = np.zeros(self.size, int)
         self.diagonal_entries[self.rows[self.rows == self.columns]] = np.flatnonzero(self.rows == self.columns)
         self._weights = np.where(self.rows == self.columns, 1, 0.5).astype(np.float32)
@@ -32,6 +32,14 @@ class HostPattern:
         inverse, work = np.zeros(self.num_entries, factor.dtype), np.empty(self.tree.updates[-1], factor.dtype)
         self._run("invert", factor.dtype, factor, inverse, work)
         return inverse
+
+    def quadratic_forms(self, inverse: np.ndarray, sums: csr_array) -> np.ndarray:
+        from gmrf.linalg.supernodes import quadratic_forms
+
+        rows = sums.indptr.astype(np.int64), self.slots[sums.indices], sums.data.astype(float)
+        if np.isnan(forms := quadratic_forms(self.tree, self._owners, inverse, *rows)).any():
+            raise ValueError(f"Row {np.isnan(forms).argmax()} of the sums joins values that the pattern does not.")
+        return forms
 
     def substitute(self, factor: np.ndarray, columns: np.ndarray, forms: bytes) -> np.ndarray:
         """(size, count) `columns` times L⁻¹ for each N in `forms`, and times L⁻ᵀ for each T."""

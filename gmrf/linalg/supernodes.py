@@ -6,10 +6,12 @@ supernodes (Liu, 1992). A supernode with k columns and m rows below them is stor
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import pymetis
 from scipy.sparse import csr_array
 
+from gmrf.linalg.fill import full_rows
 from gmrf.linalg.numba_cache import compiled
 
 MAX_ENTRIES = 2**30  # 8 GiB
@@ -60,8 +62,7 @@ def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes]:
 
 
 def _dissection(pattern: csr_array) -> np.ndarray:
-    """Rows that are nearly full, as those of a regression's slopes, go last: no separator could cut them off."""
-    is_full = np.diff(pattern.indptr) > max(64, 10 * np.sqrt(pattern.shape[0]))
+    is_full = full_rows(pattern)
     rest = np.flatnonzero(~is_full)
     edges = (pattern[rest][:, rest] if is_full.any() else pattern).tocoo()
     tails, heads = (ends[edges.row != edges.col].astype(pymetis.zero_copy_dtype()) for ends in edges.coords)
@@ -178,15 +179,37 @@ def _fill_rows(indptr: Any, indices: Any, order: Any, slots: Any, parents: Any, 
                 visited[node], node = row, parent
 
 
+@numba.njit(inline="always")
+def _place(tree: Supernodes, owners: Any, one: int, other: int) -> int:
+    """Where an entry, or its mirror image, lies among the factor's; −1 if the factor has no place for it."""
+    row, column = max(one, other), min(one, other)
+    node = owners[column]
+    first, width = tree.columns[node], tree.columns[node + 1] - tree.columns[node]
+    position = row - first
+    if position >= width:
+        below = tree.rows[tree.row_starts[node] : tree.row_starts[node + 1]]
+        position = width + np.searchsorted(below, row)
+        if position - width == len(below) or below[position - width] != row:
+            return -1
+    return tree.panels[node] + position * width + column - first
+
+
 @compiled
 def locate(tree: Supernodes, owners: Any, rows: Any, columns: Any) -> Any:
-    """Where each entry of the pattern, or its mirror image, lies among the factor's."""
+    """`owners` has the supernode of each column."""
     places = np.full(len(rows), 0)
     for entry in range(len(rows)):
-        row, column = max(rows[entry], columns[entry]), min(rows[entry], columns[entry])
-        node = owners[column]
-        first, width = tree.columns[node], tree.columns[node + 1] - tree.columns[node]
-        below = tree.rows[tree.row_starts[node] : tree.row_starts[node + 1]]
-        position = row - first if row < first + width else width + np.searchsorted(below, row)
-        places[entry] = tree.panels[node] + position * width + column - first
+        places[entry] = _place(tree, owners, rows[entry], columns[entry])
     return places
+
+
+@compiled
+def quadratic_forms(tree: Supernodes, owners: Any, panels: Any, indptr: Any, indices: Any, data: Any) -> Any:
+    """bᵀMb for each row b of a CSR matrix, and the symmetric M in `panels`; NaN where that lacks an entry."""
+    forms = np.full(len(indptr) - 1, 0.0)
+    for row in range(len(forms)):
+        for one in range(indptr[row], indptr[row + 1]):
+            for other in range(indptr[row], one + 1):
+                place = _place(tree, owners, indices[one], indices[other])
+                forms[row] += (1 + (other < one)) * data[one] * data[other] * (panels[place] if place >= 0 else np.nan)
+    return forms

@@ -14,7 +14,6 @@ from gmrf.checks import check_counts
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.propagation import LabelPropagation
-from gmrf.estimators.summary import Summary
 from gmrf.graph.coupling import unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.boundary import boundary
@@ -25,6 +24,7 @@ from gmrf.networks.neighbourhood import Neighbourhood
 from gmrf.networks.network import Network, device_rows
 from gmrf.networks.objectives import CorrelatedLoss, NodeLoss
 from gmrf.networks.training import Schedule, Trained, polished_weights, train, with_weights
+from gmrf.summary import Summary
 
 DEPTHS = (1, 2, 3)
 CHECK_EVERY = 5

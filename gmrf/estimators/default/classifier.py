@@ -9,8 +9,8 @@ from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Model, Problem
 from gmrf.estimators.default.report import variance_shares
 from gmrf.estimators.default.softmax import Softmax
-from gmrf.estimators.summary import Summary
 from gmrf.linalg.blas_threads import one_blas_thread
+from gmrf.summary import Summary
 
 PROCESSES = ("full", "features", "graph")
 SMOOTHING_TIME = 4

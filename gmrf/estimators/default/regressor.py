@@ -15,10 +15,10 @@ from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.report import linear_coefficients, r_squared, variance_shares
 from gmrf.estimators.default.warp import Logarithm
 from gmrf.estimators.least_squares import unidentified
-from gmrf.estimators.summary import Summary
 from gmrf.learning import fit_correlation
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
+from gmrf.summary import Summary
 
 ENOUGH_IN_TAILS = 10  # held-out errors beyond a quantile, for it to be read from them
 ENOUGH_FOR_A_BOUND = 30  # labels, none of them negative

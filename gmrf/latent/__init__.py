@@ -1,0 +1,1 @@
+"""Latent Gaussian models: terms, the solvers that condition them, and the search for their parameters."""

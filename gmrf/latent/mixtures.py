@@ -1,0 +1,38 @@
+"""Summaries of weighted points, and of equal mixtures of Gaussians."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+COLUMNS = ["mean", "std", "lower", "upper"]
+
+
+def weighted(values: np.ndarray, weights: np.ndarray, level: float) -> pd.DataFrame:
+    """One row."""
+    values, weights = np.asarray(values)[weights > 0], weights[weights > 0]
+    mean = values[0] + weights @ (values - values[0])
+    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], weights=weights, method="inverted_cdf")
+    return pd.DataFrame([[mean, np.sqrt(weights @ (values - mean) ** 2), *ends]], columns=COLUMNS)
+
+
+def resampled(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """So many equally weighted points: one from each slice of the weight, along the direction of most spread."""
+    centred = points - weights @ points
+    order = np.argsort(centred @ np.linalg.eigh((weights * centred.T) @ centred)[1][:, -1])
+    return points[order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]]
+
+
+def normal_mixture(means: np.ndarray, variances: np.ndarray, level: float) -> pd.DataFrame:
+    """A row for each column of (components, count) `means` and `variances`."""
+    mean, stds = means.mean(axis=0), np.sqrt(variances).clip(1e-300)
+    ends = []
+    for share in (1 - level) / 2, (1 + level) / 2:
+        own = means + ndtri(share) * stds  # the mixture's quantile lies among its components'
+        low, high = own.min(axis=0), own.max(axis=0)
+        for _ in range(14 if len(means) > 1 else 0):
+            is_below = ndtr(((middle := (low + high) / 2) - means) / stds).mean(axis=0) < share
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        ends.append((low + high) / 2)
+    return pd.DataFrame(
+        np.column_stack([mean, np.sqrt(variances.mean(axis=0) + means.var(axis=0)), *ends]), columns=COLUMNS
+    )

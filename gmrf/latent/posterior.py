@@ -1,0 +1,225 @@
+"""The latent values given the labels, at one θ: by a sparse factor among the values, or densely among the labels.
+
+With K the labels' covariance and r their residuals, each solver gives K⁻¹ times a vector and the derivatives of K.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_solve, solve_triangular
+
+from gmrf.checks import checked_choice
+from gmrf.latent.blocks import Block
+from gmrf.latent.gaussian import Gaussian, Precision
+from gmrf.latent.problem import Problem
+from gmrf.linalg.cholesky import unsummed
+from gmrf.linalg.fill import factor_seconds
+
+METHODS = ("auto", "dense", "sparse")
+MAX_DENSE_LABELS = 10_000
+MAX_SECONDS = 120.0  # for one evaluation, of which a fit needs a dozen or more
+MAX_CELLS = 200_000_000  # values × labels on the dense route, and values × constraints on the sparse one
+WORTH_A_THREAD = 0.02  # seconds
+CHUNK = 4_000_000  # cells
+
+
+class Posterior:
+    """Targets are sparse (count, values) matrices, each row a sum of the latent values.
+
+    Attributes:
+        log_evidence: the log density of the labels.
+    """
+
+    log_evidence: float
+
+    def means(self, targets: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def variances(self, targets: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(targets, count) joint draws."""
+        raise NotImplementedError
+
+    def slope(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of `log_evidence` along (count, coefficients) `directions`, and its average information.
+
+        That is ½ uᵢᵀK⁻¹uⱼ with uᵢ = ∂ᵢK K⁻¹r (Gilmour, Thompson and Cullis, 1995), and stands in for the Hessian.
+        """
+        gradient, pushes = self._changes(directions)
+        return gradient, pushes.T @ self._solve(pushes) / 2
+
+    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and the (labels, count) vectors u."""
+        raise NotImplementedError
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        """K⁻¹ `columns`."""
+        raise NotImplementedError
+
+
+class Solver:
+    """The route for a problem, with what every θ shares. Calling it gives the posterior at a point.
+
+    Attributes:
+        seconds: a rough forecast of the time that one call takes.
+    """
+
+    def __init__(self, problem: Problem, method: str) -> None:
+        checked_choice("method", method, METHODS)
+        self.problem = problem
+        costs = {name: getattr(self, f"_{name}_seconds")() for name in METHODS[1:] if method in ("auto", name)}
+        self.method, self.seconds = min(costs.items(), key=lambda item: item[1])
+        if self.seconds > MAX_SECONDS:
+            raise ValueError(
+                f'This model is too large for method="{method}". The dense route takes up to {MAX_DENSE_LABELS:,} '
+                "labels, and the sparse one takes no Kernel. Both need graphs whose factors stay sparse, as maps' do."
+            )
+
+    def __call__(self, point: np.ndarray) -> Posterior:
+        coefficients = self.problem.coefficients(point)
+        return _Sparse(self, coefficients) if self.method == "sparse" else _Dense(self.problem, coefficients)
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`map`, on two threads where that pays: the priors' factors take about as long as the posterior's."""
+        if self.seconds < WORTH_A_THREAD:
+            return list(map(function, *arguments))
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(function, *arguments))
+
+    @cached_property
+    def precision(self) -> Precision:
+        """The posterior's: the priors side by side, and last the labels' own."""
+        problem = self.problem
+        prior = Precision.side_by_side([block.precision for block in self.sparse_blocks])
+        own = (problem.design.T @ sparse.diags_array(1 / problem.variances) @ problem.design).tocoo()
+        owners = np.r_[prior.owners, np.full(own.nnz, prior.count)]
+        entries = unsummed([prior.entries, own])
+        prior = replace(prior, is_anchor=np.pad(prior.is_anchor, (0, own.nnz)))
+        return replace(prior, entries=entries, owners=owners, count=prior.count + 1, targets=problem.predictor.matrix)
+
+    @property
+    def sparse_blocks(self) -> list[Block]:
+        return [part.block for part in self.problem.parts if isinstance(part.block, Block)]
+
+    @cached_property
+    def _prior_seconds(self) -> np.ndarray:
+        return np.array([_refactor_seconds(block.precision) for block in self.sparse_blocks])
+
+    def _sparse_seconds(self) -> float:
+        if len(self.sparse_blocks) < len(self.problem.parts):
+            return np.inf
+        cells = self.precision.size * self.precision.constraints.shape[0]
+        return np.inf if cells > MAX_CELLS else self._prior_seconds.sum() + _refactor_seconds(self.precision)
+
+    def _dense_seconds(self) -> float:
+        labels, values = self.problem.design.shape
+        if labels > MAX_DENSE_LABELS or labels * values > MAX_CELLS:
+            return np.inf
+        return self._prior_seconds.sum() * (1 + labels / 10) + 3e-8 * labels * values + 2e-11 * labels**3
+
+
+def _refactor_seconds(precision: Precision) -> float:
+    pattern = precision.structure.tocsr()
+    return (factor_seconds(pattern, 1) - factor_seconds(pattern, 0)) * (1 + precision.constraints.shape[0] / 10)
+
+
+class _Sparse(Posterior):
+    """The posterior precision is Q + AᵀWA, for the prior's Q, the labels' design A and the noise's precision W."""
+
+    def __init__(self, solver: Solver, coefficients: np.ndarray) -> None:
+        problem = self._problem = solver.problem
+        precisions = [*(block.precision for block in solver.sparse_blocks), solver.precision]
+        self._each, self._coefficients = solver.each, coefficients
+        *self._priors, self._law = self._each(Gaussian, precisions, [*problem.by_part(coefficients), coefficients])
+        self._weights = coefficients[-1] / problem.variances
+        self._mean = self._law.spread(problem.design.T @ (self._weights * problem.residuals))
+        self._errors = problem.residuals - problem.design @ self._mean
+        # rᵀK⁻¹r is the least energy, taken as a sum of positive parts, which little noise cannot cancel.
+        rows, columns = solver.precision.entries.coords
+        self._energies = solver.precision.totals(self._mean[rows] * self._mean[columns])
+        self._energies[-1] = np.sum(self._errors**2 / problem.variances)
+        log_det = self._law.log_det - sum(prior.log_det for prior in self._priors) - np.log(self._weights).sum()
+        self.log_evidence = -(log_det + self._energies @ coefficients + len(self._errors) * np.log(2 * np.pi)) / 2
+
+    def means(self, targets: Any) -> np.ndarray:
+        return targets @ self._mean
+
+    def variances(self, targets: Any) -> np.ndarray:
+        return self._law.variances(targets).clip(0)
+
+    def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
+        return targets @ (self._mean[:, None] + self._law.draws(rng, count))
+
+    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # For a coefficient with matrix M, the slope is ½ (tr M Σ_prior − tr M Σ_posterior − μᵀMμ).
+        problem, noise = self._problem, self._coefficients[-1]
+        *before, after = self._each(Gaussian.traces, [*self._priors, self._law])
+        traces = np.concatenate([*before, [len(self._errors) / noise]])
+        moves = [
+            prior.spread(np.column_stack([prior.precision.matrix(one) @ self._mean[place] for one in own]))
+            for prior, own, place in zip(self._priors, problem.by_part(directions), problem.columns(), strict=True)
+        ]
+        pushes = -problem.design @ np.vstack(moves) - np.outer(self._errors, directions[:, -1] / noise)
+        return directions @ (traces - after - self._energies) / 2, pushes
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        design, weights = self._problem.design, self._weights[:, None]
+        return weights * (columns - design @ self._law.spread(design.T @ (weights * columns)))
+
+
+class _Dense(Posterior):
+    def __init__(self, problem: Problem, coefficients: np.ndarray) -> None:
+        parts = zip(problem.parts, problem.by_part(coefficients), problem.columns(), strict=True)
+        self._parts = [(part.block.prior(own), place) for part, own, place in parts]
+        self._problem, self._noise, self._precision = problem, problem.variances / coefficients[-1], coefficients[-1]
+        self._root = np.linalg.cholesky(self._between(problem.design) + np.diag(self._noise))
+        self._weights = self._solve(problem.residuals)
+        log_det = 2 * np.log(self._root.diagonal()).sum()
+        self.log_evidence = -(log_det + problem.residuals @ self._weights + len(self._noise) * np.log(2 * np.pi)) / 2
+
+    def means(self, targets: Any) -> np.ndarray:
+        return np.concatenate([self._between(turn) @ self._weights for turn in self._turns(targets)])
+
+    def variances(self, targets: Any) -> np.ndarray:
+        prior = sum(prior.variances(targets[:, place]) for prior, place in self._parts)
+        whitened = (solve_triangular(self._root, self._between(turn).T, lower=True) for turn in self._turns(targets))
+        return (prior - np.concatenate([(part**2).sum(axis=0) for part in whitened])).clip(0)
+
+    def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
+        """A prior draw, corrected by what its own labels would have missed."""
+        problem, values = self._problem, np.vstack([prior.draws(rng, count) for prior, _ in self._parts])
+        labels = problem.design @ values + np.sqrt(self._noise)[:, None] * rng.standard_normal(
+            (len(self._noise), count)
+        )
+        weights = self._solve(problem.residuals[:, None] - labels)
+        return targets @ values + np.vstack([self._between(turn) @ weights for turn in self._turns(targets)])
+
+    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # For a change dK, the slope is ½ tr (K⁻¹r rᵀK⁻¹ − K⁻¹) dK.
+        excess, slopes, pushes = np.outer(self._weights, self._weights) - self._solve(np.eye(len(self._noise))), [], []
+        for direction in directions:
+            change = np.diag(-self._noise * direction[-1] / self._precision)
+            for (prior, place), own in zip(self._parts, self._problem.by_part(direction), strict=True):
+                change += prior.change(own, self._problem.design[:, place]) if own.any() else 0
+            slopes.append(np.vdot(excess, change) / 2)
+            pushes.append(change @ self._weights)
+        return np.array(slopes), np.column_stack(pushes)
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        return cho_solve((self._root, True), columns, check_finite=False)
+
+    def _between(self, targets: Any) -> np.ndarray:
+        """(targets, labels) prior covariances."""
+        design = self._problem.design
+        return np.sum([prior.covariance(targets[:, place], design[:, place]) for prior, place in self._parts], axis=0)
+
+    def _turns(self, targets: Any) -> list[Any]:
+        step = max(CHUNK // len(self._noise), len(self._noise))
+        return [targets[start : start + step] for start in range(0, max(1, targets.shape[0]), step)]
