@@ -63,7 +63,9 @@ class _Text:
         """Whether Arrow might misread it without complaint."""
         signs = [b' "', *[b"\n#", b"\n%"] * self.has_comments]
         signs += [b"\t", b"  ", b" \n", b"\n "] * (self.separator == b" ")
-        has_signs = any(sign[-1:] in self.data and sign in self.data for sign in signs)  # one byte is quick to seek
+        has_signs = any(
+            all(part in self.data for part in (sign[-1:], sign[:1], sign)) for sign in signs
+        )  # bytes are quick
         return has_signs or self.data.startswith(b" ") or self.data.endswith(b" ")
 
     def tidied(self) -> "_Text":
@@ -139,13 +141,15 @@ class _Text:
         )
 
     def _checked(self, table: pa.Table, skip: int = 0) -> pa.Table:
-        if b'"' in self.data and (self.data.count(b'"') % 2 or self.data.count(b"\n", 0, -1) >= len(table) + skip):
+        has_few_quotes = self.data.rfind(b'"') < 2**16
+        if has_few_quotes or self.data.count(b'"') % 2 or self.data.count(b"\n", 0, -1) >= len(table) + skip:
             self._check_quotes()
         return table
 
     def _check_quotes(self) -> None:
         """A stray quotation mark would swallow the rows below it."""
-        for cell in re.finditer(_opening(self.separator) + _QUOTED[:-1] + b'("?)', self.data):
+        quoted = re.compile(_opening(self.separator) + _QUOTED[:-1] + b'("?)')
+        for cell in quoted.finditer(self.data, 0, self.data.rfind(b'"') + 1):
             follower = self.data[cell.end() : cell.end() + 1]
             if not cell[1] or (b"\n" in cell[0] and follower not in b"\n " + self.separator):
                 line = self.first_line + self.data.count(b"\n", 0, cell.start())

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-ANALYSIS_PER_ENTRY = 1e-6  # seconds; what a factor costs even without fill
+ANALYSIS_PER_ENTRY = 5e-7  # seconds; what a factor costs even without fill
 
 
 def full_rows(pattern: csr_array) -> np.ndarray:

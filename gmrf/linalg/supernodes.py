@@ -1,6 +1,6 @@
 """The shape of a sparse Cholesky factor, which depends only on the matrix's pattern.
 
-Columns are ordered by nested dissection, and neighbouring ones with nearly the same rows are grouped into
+Columns are ordered by minimum degree, and neighbouring ones with nearly the same rows are grouped into
 supernodes (Liu, 1992). A supernode with k columns and m rows below them is stored as a dense (k + m, k) panel.
 """
 
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-import pymetis
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import spilu
 
 from gmrf.linalg.fill import full_rows
 from gmrf.linalg.numba_cache import compiled
@@ -41,7 +41,7 @@ class Supernodes(NamedTuple):
 def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes]:
     """The original row of each row of the factor, and its supernodes, for a symmetric pattern."""
     indptr, indices = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
-    order = _dissection(pattern)
+    order = _minimum_degree(pattern)
     parents = _elimination_tree(indptr, indices, order, np.argsort(order))
     sequence = _postorder(parents)
     order, parents = order[sequence], np.r_[np.argsort(sequence), -1][parents[sequence]]
@@ -61,15 +61,14 @@ def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes]:
     return order, tree
 
 
-def _dissection(pattern: csr_array) -> np.ndarray:
+def _minimum_degree(pattern: csr_array) -> np.ndarray:
+    """SuperLU's multiple minimum degree order. SciPy gives it only with a factor, so this one drops every entry."""
     is_full = full_rows(pattern)
     rest = np.flatnonzero(~is_full)
-    edges = (pattern[rest][:, rest] if is_full.any() else pattern).tocoo()
-    tails, heads = (ends[edges.row != edges.col].astype(pymetis.zero_copy_dtype()) for ends in edges.coords)
-    if len(tails):
-        starts = np.searchsorted(tails, np.arange(len(rest) + 1)).astype(tails.dtype)
-        options = pymetis.Options(niter=1)  # more rounds of refinement take longer, and give no less fill
-        rest = rest[np.asarray(pymetis.nested_dissection(pymetis.CSRAdjacency(starts, heads), options=options)[0])]
+    if len(rest):
+        matrix = 1e-9 * (pattern[rest][:, rest] if is_full.any() else pattern).T + eye_array(len(rest), format="csc")
+        settings = {"diag_pivot_thresh": 0, "relax": 1, "panel_size": 1, "options": {"SymmetricMode": True}}
+        rest = rest[np.argsort(spilu(matrix, drop_tol=1, fill_factor=1, permc_spec="MMD_AT_PLUS_A", **settings).perm_c)]
     return np.r_[rest, np.flatnonzero(is_full)]
 
 
