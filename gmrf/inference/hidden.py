@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, kron
 
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.linalg.blocks import Block, principal_block
-from gmrf.linalg.cholesky import Cholesky, CholeskyPattern
+from gmrf.linalg.cholesky import Cholesky, CholeskyPattern, cholesky
 from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds
 from gmrf.linalg.operators import Masked, Operator
 from gmrf.linalg.solver import Solver
@@ -60,7 +60,7 @@ class HiddenCells:
         precision: Γ on the columns that have a hidden cell, in units that give it a unit diagonal.
         mask: `hidden` on those columns.
         units: (cells,) the size of one such unit. Arguments and results are in the model's own units.
-        pattern: the analysis of `matrix`, once there is one. It serves any model that couples the same columns.
+        pattern: what `analysed` gave for the same cells of another attribute model, or None.
     """
 
     def __init__(self, precision: Precision, hidden: np.ndarray, pattern: CholeskyPattern | None = None) -> None:
@@ -95,15 +95,17 @@ class HiddenCells:
 
     @cached_property
     def factor(self) -> Cholesky:
-        if self.pattern is None:
-            refuse_if_slow(self.factor_seconds())
-            # Whatever the values: all the cells of a node, and the cells of one column along an edge.
-            own, island, *edges = self.precision.terms
-            terms = [(M, np.ones_like(B)) for M, B in (own, island)] + [
-                (M, abs(B) + abs(B.T) + np.eye(len(B))) for M, B in edges
-            ]
-            self.pattern = CholeskyPattern(self._on_cells(terms))
-        return self.pattern.factor(self.matrix[self.pattern.rows, self.pattern.columns])
+        if self.pattern is not None:
+            return self.pattern.factor(self.matrix[self.pattern.rows, self.pattern.columns])
+        refuse_if_slow(self.factor_seconds())
+        return cholesky(self.matrix)
+
+    def analysed(self) -> CholeskyPattern:
+        """A `pattern` for any values: it joins all the cells of a node, and those of one column along an edge."""
+        refuse_if_slow(self.factor_seconds())
+        own, island, *edges = self.precision.terms
+        terms = [(M, np.ones_like(B)) for M, B in (own, island)] + [(M, np.eye(len(B))) for M, B in edges]
+        return CholeskyPattern(self._on_cells(terms))
 
     @cached_property
     def _block(self) -> Block:

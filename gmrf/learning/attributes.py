@@ -121,5 +121,5 @@ def _route(posterior: Posterior, method: str) -> tuple[CholeskyPattern | None, i
     count = 2 ** int(np.clip(np.log2(1 + 32 * missing / (1.001 - missing)), 3, 7))
     # The fields end up far smoother than they start, and their solves that much longer.
     if method == "exact" or (method == "auto" and posterior.hidden.favours_factor(32 * count)):
-        return posterior.hidden.factor.pattern, 0
+        return posterior.hidden.analysed(), 0
     return None, count
