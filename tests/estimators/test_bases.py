@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 
 import gmrf
 from gmrf import CorrectAndSmooth, ResidualPropagation
@@ -21,6 +21,17 @@ def test_a_base_sees_the_users_own_classes(problem, low, high, is_frozen):
     model = CorrectAndSmooth(FrozenEstimator(own) if is_frozen else own, 0.5, 0.0, 0.0)
     probabilities = model.fit(problem.graph, problem.X, np.where(seen, classes, None)).predict_proba()
     np.testing.assert_allclose(probabilities[~seen], own.predict_proba(problem.X[~seen]), atol=1e-5)
+
+
+def test_a_frozen_base_is_matched_by_class(problem):
+    seen, classes = ~np.isnan(problem.y), np.array(["a", "b", "c"])[np.digitize(problem.truth, [4, 6])]
+    # One has no probabilities, and the other never saw the first class.
+    for kind, rows in (RidgeClassifier, seen), (LogisticRegression, classes != "a"):
+        own = kind().fit(problem.X[rows], classes[rows])
+        model = CorrectAndSmooth(FrozenEstimator(own), 0.5, 0.0, 0.0).fit(
+            problem.graph, problem.X, np.where(seen, classes, None)
+        )
+        np.testing.assert_array_equal(model.predict()[~seen], own.predict(problem.X[~seen]))
 
 
 def test_classes_that_a_base_refuses_reach_it_as_codes(problem):

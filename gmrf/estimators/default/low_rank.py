@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 from scipy.linalg import eigh
 
 from gmrf.estimators.default.inputs import Inputs
@@ -17,6 +18,7 @@ MAX_CENTRES = 2000
 MAX_WORK = 2e10  # labels × rank², unless that would leave less than the next
 USUAL_RANK = 400
 MAX_CELLS = 150_000_000  # labels × rank
+MAX_OUTLYING = 4096  # nodes that get a variance of their own
 RANK_STEP = 64  # ranks are padded to a multiple of this, so that fits share their programs
 
 
@@ -69,6 +71,17 @@ class LowRank:
             values[nodes] = _evaluate(*self._blocks(nodes), own, by_centre)
         return values
 
+    def outlying_variances(self, gram: jax.Array) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes whose features lie furthest out, and what the labels leave unknown there of Φ and the kernel."""
+        nodes = np.arange(self._inputs.num_nodes)
+        sizes = np.concatenate(
+            [sum((block**2).sum(axis=1) for block in self._blocks(part)) for _, part in self._turns(nodes)]
+        )
+        outlying = np.argsort(-sizes[: len(nodes)])[:MAX_OUTLYING]
+        root = jnp.linalg.cholesky(jnp.eye(len(gram)) + gram)
+        variances = [_unknown(*self._blocks(part), root, self._nystrom) for _, part in self._turns(outlying)]
+        return outlying, np.concatenate(variances)[: len(outlying)]
+
     def _turns(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Parts of one length, so that they share a program. The last repeats some of its rows."""
         for start in range(0, len(rows), self._step):
@@ -116,3 +129,10 @@ def _add_gram(total: jax.Array, features: jax.Array, rows: jax.Array, weights: j
 @jax.jit
 def _evaluate(linear: jax.Array, points: jax.Array, own: jax.Array, by_centre: _Nystrom) -> jax.Array:
     return linear @ own + _kernel_features(points, by_centre)
+
+
+@jax.jit
+def _unknown(linear: jax.Array, points: jax.Array, root: jax.Array, nystrom: _Nystrom) -> jax.Array:
+    curved = _kernel_features(points, nystrom)
+    whitened = solve_triangular(root, jnp.hstack([linear, curved]).T.astype(root.dtype), lower=True)
+    return (whitened**2).sum(axis=0) + (jnp.exp(nystrom.log_weight) - (curved**2).sum(axis=1)).clip(0)

@@ -5,6 +5,7 @@ kernel. It has all the largest eigenvalues, so ΦΦᵀ + a diagonal is the preco
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -97,24 +98,34 @@ class MatrixFreePosterior:
 
     def variance(self, known: np.ndarray) -> np.ndarray:
         """Approximate. From the finest field up, each is learned from the labels within its reach, through
-        the noise and the finer fields. The features add the same variance everywhere.
+        the noise and the finer fields. The features add the same variance everywhere, but where they lie far out.
         """
         mask = np.zeros((self._inputs.num_nodes, 1), self._inputs.columns["one"].dtype)
         mask[self._labelled[known]] = 1
         priors: dict[int, Any] = {}
         for part in self._varying:
+            own = (part.carriers**2).sum(axis=1)
+            # The labels tell a slope as well as their own features allow, however large a node's may be.
+            told = own.clip(max=own[self._labelled].mean()) if part.term.blocks == ("tamed",) else own
             for place, weight in zip(part.term.fields, part.term.mixture, strict=True):
-                priors[place] = priors.get(place, 0) + weight * (part.carriers**2).sum(axis=1)
+                priors[place] = priors.get(place, 0) + weight * np.array([own, told])
         determined = np.sum(1 - 1 / (1 + np.diagonal(np.asarray(self._gram))))  # of Φ's coefficients
-        variance = self._noise + self._low_rank.remainder.mean() + determined / (known / self._preconditioner).sum()
+        usual = self._low_rank.remainder.mean() + determined / (known / self._preconditioner).sum()
+        variance = self._noise + usual
         finer = variance.copy()
         for place in sorted(priors, key=lambda place: self._fields[place].time):
-            field, prior = self._fields[place], priors[place]
+            field, (prior, told) = self._fields[place], priors[place]
             reach = replace(field, kind="agree")
             labels = self._inputs.views[field.view].multiply([reach], np.ones(1), mask)[:, 0].clip(0)
-            variance += prior / (1 + prior * labels / (finer + prior / (2 + labels)) / 2)
-            finer = variance
+            left = 1 / (1 + told * labels / (finer + told / (2 + labels)) / 2)
+            variance, finer = variance + prior * left, finer + told * left
+        outlying, own = self._outlying
+        variance[outlying] += (own - usual).clip(0) * ~np.isin(outlying, self._labelled)
         return variance
+
+    @cached_property
+    def _outlying(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._low_rank.outlying_variances(self._gram)
 
     def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of the labels in each fold, given the rest. Others get their fitted values."""

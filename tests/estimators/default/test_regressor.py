@@ -238,3 +238,12 @@ def test_fits_that_overlap_leave_blas_as_it_was():
         assert threads() == {1}
         second.__exit__(None, None, None)
         assert threads() == {2}
+
+
+def test_the_routes_agree_on_the_std_of_nodes_far_outside_the_labels(draw):
+    graph, X, _, y = draw(side=24, curve=1)
+    far = np.flatnonzero(np.isnan(y))[[40, 150, 260]]
+    X[far] = [[10, 0, 0], [8, 8, 8], [0, 0, -25]]
+    exact, free = (GraphRegressor(method=method).fit(graph, X, y).predict(return_std=True)[1] for method in ROUTES)
+    np.testing.assert_allclose(free[far], exact[far], rtol=0.15)
+    assert exact[far].max() > 3 * np.median(exact[np.isnan(y)])
