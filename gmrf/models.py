@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, diags_array
 
 from gmrf.graph import Graph
 from gmrf.graph.coupling import checked_alphas
-from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
+from gmrf.graph.operators import normalized_adjacency
 
 MIN_EIGENVALUE = 1e-12  # of H beside H + diag(h); below this, rounding decides whether Γ is positive definite
 
@@ -40,7 +40,7 @@ class Fields(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Precision:
+class BlockPrecision:
     """Γ by its (q, q) blocks: `own` within a node, `island` within an isolated one, and −Σₜ Sₜ ⊗ `couplings`ₜ."""
 
     graph: Graph
@@ -57,16 +57,16 @@ class Precision:
         """Pairs (M, B) on the host with Γ = Σ M ⊗ B, where the cells are numbered node by node."""
         adjacency, connected = normalized_adjacency(self.graph), self.graph.degrees > 0
         within = [csr_array(diags_array(mask * 1.0)) for mask in (connected, ~connected)]
-        between = [part.to_scipy() for part in edge_parts(adjacency, len(self.couplings))]
+        between = [part.to_scipy() for part in adjacency.by_type(len(self.couplings))]
         return list(zip(within + between, [self.own, self.island, *-self.couplings], strict=True))
 
     def diagonal(self) -> np.ndarray:
         """(nodes, q) each cell's precision, given all the others."""
         return np.where(self.graph.degrees[:, None] > 0, self.own.diagonal(), self.island.diagonal())
 
-    def in_basis(self, basis: np.ndarray) -> Precision:
+    def in_basis(self, basis: np.ndarray) -> BlockPrecision:
         """The precision of x, where the attributes are `basis` @ x."""
-        return Precision(self.graph, *(basis.T @ B @ basis for B in (self.own, self.island, self.couplings)))
+        return BlockPrecision(self.graph, *(basis.T @ B @ basis for B in (self.own, self.island, self.couplings)))
 
     def fields(self) -> Fields:
         _, mixing = eigh(self.couplings.sum(axis=0), self.own)
@@ -74,11 +74,6 @@ class Precision:
         alphas = np.einsum("ak,tak->tk", mixing, self.couplings @ mixing)
         island_mixing = np.linalg.inv(np.linalg.cholesky(self.island)).T
         return Fields(alphas, mixing, island_mixing, np.flatnonzero(self.graph.degrees == 0))
-
-
-def edge_parts(adjacency: NormalizedAdjacency, count: int) -> list[NormalizedAdjacency]:
-    """S alone if there is one coupling for all edges, and otherwise each Sₜ."""
-    return [adjacency] if count == 1 else [adjacency.mixed(unit) for unit in np.eye(count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +125,8 @@ class AttributeModel:
         return self.omega / (1 + self.omega)
 
     @property
-    def precision(self) -> Precision:
-        return Precision(self.graph, self.H + np.diag(self.h), self.H, np.diag(self.h)[None])
+    def precision(self) -> BlockPrecision:
+        return BlockPrecision(self.graph, self.H + np.diag(self.h), self.H, np.diag(self.h)[None])
 
     def with_outcome(self, outcome: Hashable) -> AttributeModel:
         """The same model with another attribute last, given by name, or by position if there are no names."""
@@ -169,9 +164,9 @@ class ResidualModel:
         return np.zeros(1)
 
     @property
-    def precision(self) -> Precision:
+    def precision(self) -> BlockPrecision:
         own = np.full((1, 1), self.beta)
-        return Precision(self.graph, own, own, np.multiply.outer(checked_alphas(self.graph, self.alpha), own))
+        return BlockPrecision(self.graph, own, own, np.multiply.outer(checked_alphas(self.graph, self.alpha), own))
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,10 +194,10 @@ class RegressionModel:
         return np.append(self.features.mean, self.features.mean @ self.b)
 
     @property
-    def precision(self) -> Precision:
+    def precision(self) -> BlockPrecision:
         X, r = self.features.precision, self.residuals.precision
         couplings = block_diag(X.couplings[0], r.couplings[0])[None]
-        apart = Precision(self.graph, block_diag(X.own, r.own), block_diag(X.island, r.island), couplings)
+        apart = BlockPrecision(self.graph, block_diag(X.own, r.own), block_diag(X.island, r.island), couplings)
         to_residual = np.eye(len(self.b) + 1)
         to_residual[-1, :-1] = -self.b
         return apart.in_basis(to_residual)

@@ -13,9 +13,9 @@ from scipy.sparse import eye_array
 
 import gmrf
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.learning.exact import exact_terms
+from gmrf.latent.curve.exact import exact_terms
+from gmrf.latent.curve.terms import Terms
 from gmrf.learning.profile import Profile
-from gmrf.learning.terms import Terms
 from gmrf.linalg.cholesky import cholesky
 from gmrf.synthetic.graphs import barabasi_albert, grid, nearest_neighbours
 

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from gmrf.graph import Graph
+from gmrf.graph.coupling import field_precision
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.latent.field_draws import field_draws
 from gmrf.learning.log_det import log_det_curve
 from gmrf.learning.typed_log_det import TypedLogDet
 from gmrf.linalg.boundary import boundary
 from gmrf.linalg.solver import Solver
-from gmrf.sampling.lanczos import field_precision
-from gmrf.sampling.noise import incidences, precision_noise
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
 
@@ -78,11 +78,7 @@ def draw(graph: Graph, alphas: jax.Array, key: jax.Array, shape: tuple[int, ...]
         return jnp.zeros((*shape, graph.num_nodes), alphas.dtype)
     num_types = alphas.shape[-1]
     alphas = jnp.broadcast_to(alphas, (*shape, num_types)).reshape(-1, num_types).T
-    fixed = jax.lax.stop_gradient(alphas)
-    noise = precision_noise(incidences(graph, num_types), fixed, key)
-    # The noise has no derivative at α = 0, but dx = −½ Γ⁻¹ dΓ x changes the covariance in just the same way.
-    rows = Solver("Sampling")(field_precision(graph, fixed + (alphas - fixed) / 2), noise)
-    return jnp.asarray(normalized_adjacency(graph).leave(rows)).T.reshape(*shape, graph.num_nodes)
+    return jnp.asarray(field_draws(graph, alphas, key)).T.reshape(*shape, graph.num_nodes)
 
 
 def neighbours(graph: Graph, values: jax.Array) -> jax.Array:

@@ -44,9 +44,16 @@ def single_alpha(graph: Graph, alpha: Any, name: str = "alpha") -> Any:
 
 
 def unit_precision(graph: Graph, alpha: Any, columns: int = 1) -> Shifted:
-    """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`, for so many `columns` at once."""
-    adjacency, alphas = normalized_adjacency(graph), checked_alphas(graph, alpha)
-    return Shifted(adjacency.for_width(columns).matrices(len(alphas)), alphas)
+    """`field_precision`, for a user's `alpha`."""
+    return field_precision(graph, checked_alphas(graph, alpha), columns)
+
+
+def field_precision(graph: Graph, alphas: Any, columns: int = 1) -> Shifted:
+    """Γ/β = I − Σₜ αₜ Sₜ, on the rows of `normalized_adjacency(graph)`, for so many `columns` at once.
+
+    `alphas` is (types,), or (types, columns) for other α in each column.
+    """
+    return Shifted(normalized_adjacency(graph).for_width(columns).matrices(len(alphas)), tuple(alphas))
 
 
 def condition_bound(precision: Shifted) -> float:

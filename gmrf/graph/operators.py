@@ -88,6 +88,10 @@ class NormalizedAdjacency:
         """S alone if `count` is 1, and otherwise each Sₜ."""
         return self.matrices_by_type if count > 1 else (self.matrix,)
 
+    def by_type(self, count: int) -> list["NormalizedAdjacency"]:
+        """As `matrices`, but with their forms on the host too."""
+        return [self] if count == 1 else [self.mixed(unit) for unit in np.eye(count)]
+
     def for_width(self, columns: int) -> "NormalizedAdjacency":
         """The same rows, with S in the form that suits so many columns: a strip of wide rows outgrows the cache."""
         return self.by_rows if columns > MAX_STRIP_COLUMNS else self

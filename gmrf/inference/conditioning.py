@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import eye_array
 
 from gmrf.checks import METHODS, checked_choice
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.inference.hidden import HiddenCells
-from gmrf.inference.variances import estimated_std, exact_std, most_draws
+from gmrf.latent.conditional import conditional_mean
+from gmrf.latent.iterative import STD_ERROR, most_draws
+from gmrf.latent.precision import Precision
 from gmrf.linalg.boundary import boundary, is_traced
-from gmrf.linalg.cholesky import CholeskyPattern
 from gmrf.models import Model, checked_model
 from gmrf.sampling.draws import SAMPLERS, checked_count
 
@@ -24,7 +26,7 @@ class Posterior:
         hidden: the unknown cells and their precision; None if there are none.
     """
 
-    def __init__(self, model: Model, values: Any, pattern: CholeskyPattern | None = None) -> None:
+    def __init__(self, model: Model, values: Any, layout: Precision | None = None) -> None:
         if is_traced(values):
             raise TypeError("condition cannot be traced. Under jit or grad, use residual_propagation.")
         self.model, self._given = checked_model(model), in_model_order(model, values)
@@ -32,7 +34,7 @@ class Posterior:
         if self.values.shape[1] != len(model.mean):
             raise ValueError(f"The model has {len(model.mean)} attributes, but values has {self.values.shape[1]}.")
         self.precision, self.unknown = model.precision, np.isnan(self.values)
-        self.hidden = HiddenCells(self.precision, self.unknown, pattern) if self.unknown.any() else None
+        self.hidden = HiddenCells(self.precision, self.unknown, layout) if self.unknown.any() else None
 
     @property
     def mean(self) -> Any:
@@ -46,16 +48,13 @@ class Posterior:
     @boundary
     def deviations(self) -> np.ndarray:
         """(nodes, q) the posterior mean less the model's."""
-        deviations = np.nan_to_num(self.values - self.model.mean)
-        if self.hidden and deviations.any():
-            pull = -(self.precision @ deviations)[self.unknown, None]
-            deviations[self.unknown] = self.hidden.solve(
-                pull, self.hidden.pattern is not None or self.hidden.favours_factor(1)
-            )[:, 0]
-        return deviations
+        known = np.nan_to_num(self.values - self.model.mean)
+        if not (self.hidden and known.any()):
+            return known
+        return conditional_mean(self.precision, self.hidden, known, self.hidden.law(1).spread)
 
     @boundary
-    def std(self, method: str = "auto", *, return_error: bool = False, rtol: float = 0.03, seed: int = 0) -> Any:
+    def std(self, method: str = "auto", *, return_error: bool = False, rtol: float = STD_ERROR, seed: int = 0) -> Any:
         """Each cell's standard deviation, which is 0 where it is known.
 
         Args:
@@ -66,13 +65,14 @@ class Posterior:
         checked_choice("method", method, METHODS)
         if not 0.001 <= rtol < 1:
             raise ValueError(f"rtol must lie between 0.001 and 1, not {rtol}.")
-        std, error = np.zeros((2, *self.values.shape))
+        variances, error = np.zeros((2, *self.values.shape))
         if self.hidden:
             if method == "exact" or (method == "auto" and self.hidden.favours_factor(most_draws(rtol))):
-                std[self.unknown] = exact_std(self.hidden)
+                variances[self.unknown] = self.hidden.factored.variances()
             else:
-                std[self.unknown], error[self.unknown] = estimated_std(self.hidden, rtol, seed)
-        std, error = (shaped_like(self.model.graph, self._given, part) for part in (std, error))
+                cells, rng = eye_array(int(self.unknown.sum()), format="csr"), np.random.default_rng(seed)
+                variances[self.unknown], error[self.unknown] = self.hidden.iterative.variances(cells, rng, rtol)
+        std, error = (shaped_like(self.model.graph, self._given, part) for part in (np.sqrt(variances), error))
         return (std, error) if return_error else std
 
     @boundary
@@ -83,8 +83,8 @@ class Posterior:
         draws = np.tile(self._filled(), (count, 1, 1))
         if self.hidden:
             by_factor = method == "cholesky" or (method == "auto" and self.hidden.favours_factor(count))
-            batches = self.hidden.draws(np.random.default_rng(seed), count, by_factor, rtol=1e-8)
-            draws[:, self.unknown] += np.hstack(list(batches)).T
+            law = self.hidden.factored if by_factor else self.hidden.iterative
+            draws[:, self.unknown] += law.draws(np.random.default_rng(seed), count).T
         draws = draws[..., 0] if np.ndim(self._given) == 1 else draws
         return draws[0] if num_samples is None else draws
 

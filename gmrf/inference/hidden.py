@@ -1,25 +1,25 @@
-"""Γ_UU, the precision of the cells that are not known: solves and draws, by a factor or by iteration."""
+"""Γ_UU, the precision of the cells that are not known: as a Gaussian with a factor, or with a product on the device."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array, kron
 
+from gmrf.graph import Graph
+from gmrf.graph.coupling import field_precision
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.linalg.blocks import Block, principal_block
-from gmrf.linalg.cholesky import Cholesky, CholeskyPattern, cholesky
-from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds
+from gmrf.latent.field_draws import columns_per_turn, lanczos_seconds
+from gmrf.latent.gaussian import Factored
+from gmrf.latent.iterative import Iterative
+from gmrf.latent.noise import incidences, precision_noise, random_key
+from gmrf.latent.precision import Precision
+from gmrf.linalg.blocks import principal_block
+from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds, refuse_if_slow
 from gmrf.linalg.operators import Masked, Operator
-from gmrf.linalg.solver import Solver
-from gmrf.models import Precision
-from gmrf.sampling.cholesky import refuse_if_slow
-from gmrf.sampling.lanczos import columns_per_turn, field_precision, lanczos_seconds
-from gmrf.sampling.noise import incidences, precision_noise, random_key
+from gmrf.models import BlockPrecision, Fields
 
 LONGEST_UNASKED_FACTOR = 20.0  # seconds; past this, a factor's memory is the worry
 
@@ -27,7 +27,7 @@ LONGEST_UNASKED_FACTOR = 20.0  # seconds; past this, a factor's memory is the wo
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class StackedPrecision:
-    """A `Precision` on the device. It acts on (rows × q, columns) values, whose cells go node by node."""
+    """A `BlockPrecision` on the device. It acts on (rows × q, columns) values, whose cells go node by node."""
 
     matrices: tuple[Operator, ...]
     connected: Any  # (rows, 1, 1)
@@ -57,114 +57,109 @@ class HiddenCells:
     """The cells where the (nodes, q) mask `hidden` is true, in the order of `values[hidden]`.
 
     Attributes:
-        precision: Γ on the columns that have a hidden cell, in units that give it a unit diagonal.
-        mask: `hidden` on those columns.
-        units: (cells,) the size of one such unit. Arguments and results are in the model's own units.
-        pattern: what `analysed` gave for the same cells of another attribute model, or None.
+        precision, mask: Γ and `hidden` on the `columns` that have a hidden cell.
+        layout: what `analysed` gave for the same cells of another attribute model, or None.
     """
 
-    def __init__(self, precision: Precision, hidden: np.ndarray, pattern: CholeskyPattern | None = None) -> None:
-        columns, units = hidden.any(axis=0), precision.own.diagonal() ** -0.5
-        self.graph, self.mask, self.pattern = precision.graph, hidden[:, columns], pattern
-        self.precision = precision.in_basis(np.diag(units)[:, columns])
-        self.units = np.broadcast_to(units, hidden.shape)[hidden]
-        most = max(1, columns_per_turn(self.graph) // min(4, self.mask.shape[1]))
-        self.batch = 1 << most.bit_length() - 1  # so that a large graph makes no more draws than a small one
-        self._adjacency, self._fields = normalized_adjacency(self.graph), self.precision.fields()
+    def __init__(self, precision: BlockPrecision, hidden: np.ndarray, layout: Precision | None = None) -> None:
+        self.graph, self.columns, self.layout, self._hidden = (
+            precision.graph,
+            np.array(hidden.any(axis=0)),
+            layout,
+            hidden,
+        )
+        self.precision = precision.in_basis(np.eye(len(self.columns))[:, self.columns])
+        self.mask = hidden[:, self.columns]
 
-    @cached_property
-    def matrix(self) -> csr_array:
-        return self._on_cells(self.precision.terms)
+    def restrict(self, values: np.ndarray) -> np.ndarray:
+        """(cells, 1), from (nodes, q)."""
+        return values[self._hidden, None]
 
-    def _on_cells(self, terms: list[tuple[csr_array, np.ndarray]]) -> csr_array:
-        nodes = self.mask.any(axis=1)
-        cells = self.mask[nodes].ravel()
-        stacked = sum(kron(M[nodes][:, nodes], csr_array(B), "csr") for M, B in terms)
-        return csr_array(stacked)[cells][:, cells]
+    def extend(self, cells: np.ndarray) -> np.ndarray:
+        values = np.zeros(self._hidden.shape)
+        values[self._hidden] = cells[:, 0]
+        return values
 
-    def factor_seconds(self, limit: float = np.inf) -> float:
-        """A rough forecast; infinite, at no cost, if it is surely past `limit`."""
-        neighbours = np.diff(self.graph.adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
-        if ANALYSIS_PER_ENTRY * (self.mask.shape[1] * len(self.units) + neighbours) > limit:
-            return np.inf
-        return factor_seconds(self.matrix)
+    def law(self, num_solves: int) -> Factored | Iterative:
+        """The one that is forecast to be cheaper for so many solves or draws."""
+        return self.factored if self.layout or self.favours_factor(num_solves) else self.iterative
 
     def favours_factor(self, num_solves: int) -> bool:
         seconds = min(lanczos_seconds(self.graph, self._fields.alphas, num_solves), LONGEST_UNASKED_FACTOR)
         return self.factor_seconds(seconds) < seconds
 
-    @cached_property
-    def factor(self) -> Cholesky:
-        if self.pattern is not None:
-            return self.pattern.factor(self.matrix[self.pattern.rows, self.pattern.columns])
-        refuse_if_slow(self.factor_seconds())
-        return cholesky(self.matrix)
+    def factor_seconds(self, limit: float = np.inf) -> float:
+        """A rough forecast; infinite, at no cost, if it is surely past `limit`."""
+        neighbours = np.diff(self.graph.adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
+        if ANALYSIS_PER_ENTRY * (self.mask.shape[1] * self.mask.sum() + neighbours) > limit:
+            return np.inf
+        return self._factor_seconds
 
-    def analysed(self) -> CholeskyPattern:
-        """A `pattern` for any values: it joins all the cells of a node, and those of one column along an edge."""
-        refuse_if_slow(self.factor_seconds())
+    @cached_property
+    def factored(self) -> Factored:
+        """Its coefficients are the entries of the blocks in `precision.terms`."""
+        if self.layout is None:
+            refuse_if_slow(self._factor_seconds)
+        return Factored(self.layout or self._sparse, np.ravel([B for _, B in self.precision.terms]))
+
+    def analysed(self) -> Precision:
+        """A `layout` for any values: it joins all the cells of a node, and those of one column along an edge."""
+        refuse_if_slow(self._factor_seconds)
         own, island, *edges = self.precision.terms
         terms = [(M, np.ones_like(B)) for M, B in (own, island)] + [(M, np.eye(len(B))) for M, B in edges]
-        return CholeskyPattern(self._on_cells(terms))
+        return Precision.of_blocks(terms, self.mask)
 
     @cached_property
-    def _block(self) -> Block:
-        nodes = self._adjacency.enter(self.mask.any(axis=1, keepdims=True))
-        return principal_block(field_precision(self.graph, self._fields.alphas).matrices, nodes)
+    def iterative(self) -> Iterative:
+        adjacency, unit, (nodes, columns) = normalized_adjacency(self.graph), self.unit_precision, np.nonzero(self.mask)
+        matrices = field_precision(self.graph, self._fields.alphas).matrices
+        block = principal_block(matrices, adjacency.enter(self.mask.any(axis=1, keepdims=True)))
 
-    @cached_property
-    def operator(self) -> Masked:
-        """`matrix` on the device, for values from `enter`."""
-        connected = self._to_rows(self.graph.degrees > 0)[:, None, None]
-        blocks = self.precision.island, self.precision.own - self.precision.island, *self.precision.couplings
+        def to_rows(values: np.ndarray) -> np.ndarray:
+            return adjacency.enter(values)[slice(None) if block.rows is None else block.rows]
+
+        blocks = unit.island, unit.own - unit.island, *unit.couplings
         island, extra, *couplings = (B if (B - np.diag(B.diagonal())).any() else B.diagonal() for B in blocks)
-        stacked = StackedPrecision(self._block.matrices, connected, island, extra, tuple(couplings))
-        mask = (self._to_rows(self.mask) & self._block.mask).reshape(-1, 1)
-        return jax.device_put(Masked(stacked, mask))
-
-    def _to_rows(self, values: np.ndarray) -> np.ndarray:
-        rows = self._adjacency.enter(values)
-        return rows if self._block.rows is None else rows[self._block.rows]
-
-    @cached_property
-    def _places(self) -> np.ndarray:
-        nodes, columns = np.nonzero(self.mask)
-        slots = self._adjacency.slots if self._block.slots is None else self._block.slots[self._adjacency.slots]
-        return slots[nodes].astype(np.int64) * self.mask.shape[1] + columns
-
-    def enter(self, cells: np.ndarray) -> np.ndarray:
-        """(cells, columns) values as rows for `operator`."""
-        rows = np.zeros((len(self.operator.mask), cells.shape[1]), cells.dtype)
-        rows[self._places] = cells
-        return rows
+        connected, mask = to_rows(self.graph.degrees > 0)[:, None, None], to_rows(self.mask) & block.mask
+        stacked = StackedPrecision(block.matrices, connected, island, extra, tuple(couplings))
+        slots = adjacency.slots if block.slots is None else block.slots[adjacency.slots]
+        extremes = np.linalg.eigvalsh([*(unit.own - unit.couplings), *(unit.own + unit.couplings), unit.island])
+        units = self.precision.own.diagonal()[columns] ** -0.5
+        most = max(1, columns_per_turn(self.graph) // min(4, self.mask.shape[1]))
+        return Iterative(
+            operator=jax.device_put(Masked(stacked, mask.reshape(-1, 1))),
+            size=mask.size,
+            places=slots[nodes].astype(np.int64) * self.mask.shape[1] + columns,
+            units=units,
+            diagonal=unit.diagonal()[self.mask],
+            batch=1 << most.bit_length() - 1,  # so that a large graph makes no more draws than a small one
+            condition=float(extremes.max() / extremes.min()),
+            noise=partial(_noise, self.graph, self._fields, self.mask, units),
+        )
 
     @cached_property
-    def condition(self) -> float:
-        """A bound on the condition number of `matrix`."""
-        own, couplings = self.precision.own, self.precision.couplings
-        extremes = np.linalg.eigvalsh([*(own - couplings), *(own + couplings), self.precision.island])
-        return float(extremes.max() / extremes.min())
+    def unit_precision(self) -> BlockPrecision:
+        """`precision`, in units that give it a unit diagonal."""
+        return self.precision.in_basis(np.diag(self.precision.own.diagonal() ** -0.5))
 
-    def solve(self, rhs: np.ndarray, by_factor: bool, rtol: float | None = None) -> np.ndarray:
-        """Γ_UU⁻¹ rhs, for (cells, columns) values."""
-        units = self.units[:, None]
-        if by_factor:
-            return units * self.factor.solve(units * rhs)
-        solver = Solver("Conditioning", rtol, condition=self.condition)
-        return units * np.asarray(solver(self.operator, self.enter(units * rhs)))[self._places]
+    @cached_property
+    def _fields(self) -> Fields:
+        return self.unit_precision.fields()
 
-    def noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """(cells, count) noise with covariance Γ_UU, which `solve` turns into draws with covariance Γ_UU⁻¹."""
-        alphas = np.tile(self._fields.alphas, count)
-        rows = precision_noise(incidences(self.graph, len(alphas)), alphas, random_key(rng))
-        fields = self._adjacency.leave(rows).reshape(self.graph.num_nodes, count, -1).swapaxes(0, 1)
-        return (self._fields.dual().mix(fields)[:, self.mask] / self.units).T
+    @cached_property
+    def _sparse(self) -> Precision:
+        return Precision.of_blocks(self.precision.terms, self.mask)
 
-    def draws(self, rng: np.random.Generator, count: int, by_factor: bool, rtol: float) -> Iterator[np.ndarray]:
-        """`count` draws with mean zero and covariance Γ_UU⁻¹, in batches of shape (cells, draws)."""
-        if by_factor:
-            yield self.units[:, None] * self.factor.correlate(rng.standard_normal((len(self.units), count)))
-            return
-        width = min(count, self.batch)
-        for start in range(0, count, width):
-            yield self.solve(self.noise(rng, width), by_factor, rtol)[:, : count - start]
+    @cached_property
+    def _factor_seconds(self) -> float:
+        return factor_seconds(self._sparse.structure.tocsr())
+
+
+def _noise(
+    graph: Graph, fields: Fields, mask: np.ndarray, units: np.ndarray, rng: np.random.Generator, count: int
+) -> np.ndarray:
+    """(cells, count) noise with covariance Γ_UU."""
+    alphas = np.tile(fields.alphas, count)
+    rows = precision_noise(incidences(graph, len(alphas)), alphas, random_key(rng))
+    unmixed = normalized_adjacency(graph).leave(rows).reshape(graph.num_nodes, count, -1).swapaxes(0, 1)
+    return (fields.dual().mix(unmixed)[:, mask] / units).T

@@ -16,9 +16,9 @@ from gmrf.graph import Graph
 from gmrf.graph.coupling import condition_bound, single_alpha, unit_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
-from gmrf.linalg.blocks import Block, principal_block
+from gmrf.latent.conditional import propagated
+from gmrf.linalg.blocks import principal_block
 from gmrf.linalg.boundary import boundary, is_traced
-from gmrf.linalg.operators import Shifted
 from gmrf.linalg.solver import MAX_STEPS, Solver
 
 MAX_COLUMNS = 64  # wider arrays are solved in turns, which bounds the memory
@@ -83,7 +83,7 @@ def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver
     """`label_propagation`, from and to rows on the device. `hidden` is (size, 1) or in the shape of `labels`."""
     precision, labels = unit_precision(graph, alpha, labels.shape[1]), _in_working_dtype(labels, alpha)
     block, solver = principal_block(precision.matrices, hidden), replace(solver, condition=condition_bound(precision))
-    return _merge(block, labels, solver(replace(precision, matrices=block.matrices), _pull(precision, block, labels)))
+    return propagated(precision, block, _zero_where_missing(labels), solver)
 
 
 def _in_turns(solve: Callable[[Any], Any], columns: Any, alpha: Any) -> Any:
@@ -113,14 +113,8 @@ def _damp(rows: jax.Array, alpha: Any, is_connected: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _pull(precision: Shifted, block: Block, labels: jax.Array) -> jax.Array:
-    """−Γ_UL y_L."""
-    return -block.restrict(precision @ jnp.where(jnp.isnan(labels), 0, labels))
-
-
-@jax.jit
-def _merge(block: Block, labels: jax.Array, filled: jax.Array) -> jax.Array:
-    return jnp.where(jnp.isnan(labels), block.extend(filled), labels)
+def _zero_where_missing(labels: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isnan(labels), 0, labels)
 
 
 def _in_working_dtype(values: Any, alpha: Any) -> Any:

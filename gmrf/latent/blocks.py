@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gmrf.latent.gaussian import Gaussian, Precision
+from gmrf.latent.gaussian import Factored
+from gmrf.latent.precision import Precision
 
 MAX_DENSE_DRAW = 10_000
 
@@ -113,13 +114,13 @@ def matern(points: np.ndarray, parameters: dict[str, Any]) -> DenseBlock:
     return DenseBlock(design, parameters, lambda *values: jnp.array(values, float), lambda c: _MaternPrior(points, c))
 
 
-class _SparsePrior(Gaussian):
+class _SparsePrior(Factored):
     def covariance(self, left: Any, right: Any) -> np.ndarray:
         return left @ self.spread(right.T.toarray())
 
     def change(self, direction: np.ndarray, targets: Any) -> np.ndarray:
         spread = self.spread(targets.T.toarray())
-        return -spread.T @ (self.precision.matrix(direction).tocsr() @ spread)
+        return -spread.T @ self.precision.times(direction, spread)
 
 
 class _RowPrior:

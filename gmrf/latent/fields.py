@@ -12,9 +12,10 @@ from gmrf.checks import check_counts
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.latent.blocks import Block
-from gmrf.latent.gaussian import Gaussian, Precision
+from gmrf.latent.gaussian import Factored
 from gmrf.latent.intrinsic import scaling
 from gmrf.latent.parameters import setting
+from gmrf.latent.precision import Precision, Unmultiplied
 from gmrf.latent.rows import Rows, one_hot
 from gmrf.latent.terms import Term
 
@@ -51,7 +52,7 @@ class Field(GraphTerm):
             name: setting("alpha", value, dist.Uniform(-1, 1), closed=False)
             for name, value in zip(names, given, strict=True)
         }
-        powers = [sparse.linalg.matrix_power(S, power) for power in range(self.order + 1)]
+        powers = [sparse.eye_array(S.shape[0]), S, Unmultiplied((S, S)), Unmultiplied((S, S, S))][: self.order + 1]
         return Block(design, powers, lambda *values: jnp.poly(jnp.array(values)), alphas)
 
 
@@ -144,7 +145,7 @@ class RandomWalk(Term):
             raise ValueError(f"order must be 1 or 2, and less than the {is_fitted.sum()} values in {self.over!r}.")
         fitted = (times := (times - times[is_fitted].mean()) / np.ptp(times[is_fitted]))[is_fitted]
         # The scale comes from the walk that is pinned at its ends, less its straight line.
-        pinned = Gaussian(
+        pinned = Factored(
             Precision.of([self._roughness(fitted) + _ends(np.ones(len(fitted), bool), self.order)]), np.ones(1)
         )
         line = np.linalg.qr(np.vander(fitted, self.order))[0]

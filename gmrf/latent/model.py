@@ -12,11 +12,13 @@ from numpyro.distributions import Distribution
 
 from gmrf.checks import check_counts, checked_choice, unmasked
 from gmrf.latent.gaussian import FEW_TARGETS
+from gmrf.latent.iterative import STD_ERROR
 from gmrf.latent.mixtures import normal_mixture, resampled, weighted
-from gmrf.latent.posterior import Posterior, Solver
+from gmrf.latent.posterior import Posterior
 from gmrf.latent.problem import Noise, Problem, Targets
 from gmrf.latent.rows import Rows
 from gmrf.latent.search import Search
+from gmrf.latent.solver import Solver
 from gmrf.latent.terms import Term
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
@@ -57,7 +59,8 @@ class LatentModel:
         Args:
             noise_std: known errors, as a column's name, a number or one value for each row; 0 for no noise. If it
                 is left out or is a NumPyro prior, one std for all rows is learned.
-            method: "sparse", among the latent values; "dense", among the labels; or "auto", the cheaper.
+            method: "sparse", among the latent values; "dense", among the labels; "matrix-free", by iteration on the
+                device; or "auto", the cheapest.
         """
         if not isinstance(table, pd.DataFrame):
             raise TypeError(f"The table must be a pandas DataFrame, not {type(table).__name__}.")
@@ -68,9 +71,10 @@ class LatentModel:
             outcome,
             np.array(unmasked(noise_std), float) if np.ndim(noise_std) else noise_std,
         )
-        solver = Solver(self._problem(*given), method)
+        solver = Solver(self._problem(*given), method, seed)
         points, at_peak = Search(solver)(seed)
-        fit = LatentFit(self, *given, solver.method, tuple(solver.problem.parameters.names), **points._asdict())
+        names, error = tuple(solver.problem.parameters.names), float(at_peak.monte_carlo_error)
+        fit = LatentFit(self, *given, solver.method, seed, names, **points._asdict(), log_evidence_error=error)
         vars(fit).update(_solver=solver, _at_peak=at_peak)
         return fit
 
@@ -94,6 +98,7 @@ class LatentFit:
         method: the route that was taken.
         names: of the parameters that were learned. `peak`, `points` and `weights` are their posterior, as in `Points`.
         log_evidence: the log density of the outcomes, with everything else integrated out.
+        log_evidence_error: its standard error from the probes of the matrix-free route; 0 on the others.
     """
 
     model: LatentModel
@@ -101,12 +106,14 @@ class LatentFit:
     outcome: Any
     noise_std: Any
     method: str
+    seed: int
     names: tuple[str, ...]
     peak: np.ndarray
     points: np.ndarray
     weights: np.ndarray
     log_evidence: float
     is_integrated: bool
+    log_evidence_error: float
 
     @cached_property
     @boundary
@@ -178,6 +185,11 @@ class LatentFit:
             notes.append(
                 f"The parameters' posterior rests on about {effective:.0f} points, so its intervals are rough."
             )
+        if self.method == "matrix-free":
+            notes.append(
+                f"The log evidence has a Monte Carlo error of {self.log_evidence_error:.1f}, and each row's std one of "
+                f"at most {STD_ERROR:.0%}."
+            )
         return Summary(f"LatentModel for {self.outcome}", facts, {"parameters": self.parameters}, tuple(notes))
 
     def __repr__(self) -> str:
@@ -189,7 +201,7 @@ class LatentFit:
     @cached_property
     @boundary
     def _solver(self) -> Solver:
-        return Solver(self.model._problem(self.table, self.outcome, self.noise_std), self.method)
+        return Solver(self.model._problem(self.table, self.outcome, self.noise_std), self.method, self.seed)
 
     @cached_property
     def _at_peak(self) -> Posterior:
@@ -204,7 +216,7 @@ class LatentFit:
         if table is None or (table.index.equals(self.table.index) and table.equals(self.table)):
             return self._solver, self._solver.problem.predictor, self.table
         problem = self.model._problem(self.table, self.outcome, self.noise_std, table)
-        return Solver(problem, self.method), problem.predictor.at(slice(len(self.table), None)), table
+        return Solver(problem, self.method, self.seed), problem.predictor.at(slice(len(self.table), None)), table
 
     def _relative_noise(self, table: pd.DataFrame, of: str) -> Any:
         if checked_choice("of", of, ("mean", "observation")) == "mean" or _is_learned(self.noise_std):

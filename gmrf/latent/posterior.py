@@ -1,30 +1,18 @@
-"""The latent values given the labels, at one θ: by a sparse factor among the values, or densely among the labels.
+"""The latent values given the labels, at one θ: from their own precision, or densely among the labels.
 
-With K the labels' covariance and r their residuals, each solver gives K⁻¹ times a vector and the derivatives of K.
+With K the labels' covariance and r their residuals, each form gives K⁻¹ times a vector and the derivatives of K.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import cho_solve, solve_triangular
 
-from gmrf.checks import checked_choice
-from gmrf.latent.blocks import Block
-from gmrf.latent.gaussian import Gaussian, Precision
+from gmrf.latent.gaussian import Gaussian
 from gmrf.latent.problem import Problem
-from gmrf.linalg.cholesky import unsummed
-from gmrf.linalg.fill import factor_seconds
+from gmrf.linalg.spectrum import standard_error
 
-METHODS = ("auto", "dense", "sparse")
-MAX_DENSE_LABELS = 10_000
-MAX_SECONDS = 120.0  # for one evaluation, of which a fit needs a dozen or more
-MAX_CELLS = 200_000_000  # values × labels on the dense route, and values × constraints on the sparse one
-WORTH_A_THREAD = 0.02  # seconds
 CHUNK = 4_000_000  # cells
 
 
@@ -33,9 +21,11 @@ class Posterior:
 
     Attributes:
         log_evidence: the log density of the labels.
+        monte_carlo_error: the standard error of that, if it rests on probes.
     """
 
     log_evidence: float
+    monte_carlo_error = 0.0
 
     def means(self, targets: Any) -> np.ndarray:
         raise NotImplementedError
@@ -64,88 +54,26 @@ class Posterior:
         raise NotImplementedError
 
 
-class Solver:
-    """The route for a problem, with what every θ shares. Calling it gives the posterior at a point.
+class AmongValues(Posterior):
+    """The posterior precision is Q + AᵀWA, for the prior's Q, the labels' design A and the noise's precision W.
 
-    Attributes:
-        seconds: a rough forecast of the time that one call takes.
+    Args:
+        laws: the Gaussian of each part's prior, and last that of the posterior's precision.
+        each: `map`, perhaps on threads.
     """
 
-    def __init__(self, problem: Problem, method: str) -> None:
-        checked_choice("method", method, METHODS)
-        self.problem = problem
-        costs = {name: getattr(self, f"_{name}_seconds")() for name in METHODS[1:] if method in ("auto", name)}
-        self.method, self.seconds = min(costs.items(), key=lambda item: item[1])
-        if self.seconds > MAX_SECONDS:
-            raise ValueError(
-                f'This model is too large for method="{method}". The dense route takes up to {MAX_DENSE_LABELS:,} '
-                "labels, and the sparse one takes no Kernel. Both need graphs whose factors stay sparse, as maps' do."
-            )
-
-    def __call__(self, point: np.ndarray) -> Posterior:
-        coefficients = self.problem.coefficients(point)
-        return _Sparse(self, coefficients) if self.method == "sparse" else _Dense(self.problem, coefficients)
-
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """`map`, on two threads where that pays: the priors' factors take about as long as the posterior's."""
-        if self.seconds < WORTH_A_THREAD:
-            return list(map(function, *arguments))
-        with ThreadPoolExecutor(2) as pool:
-            return list(pool.map(function, *arguments))
-
-    @cached_property
-    def precision(self) -> Precision:
-        """The posterior's: the priors side by side, and last the labels' own."""
-        problem = self.problem
-        prior = Precision.side_by_side([block.precision for block in self.sparse_blocks])
-        own = (problem.design.T @ sparse.diags_array(1 / problem.variances) @ problem.design).tocoo()
-        owners = np.r_[prior.owners, np.full(own.nnz, prior.count)]
-        entries = unsummed([prior.entries, own])
-        prior = replace(prior, is_anchor=np.pad(prior.is_anchor, (0, own.nnz)))
-        return replace(prior, entries=entries, owners=owners, count=prior.count + 1, targets=problem.predictor.matrix)
-
-    @property
-    def sparse_blocks(self) -> list[Block]:
-        return [part.block for part in self.problem.parts if isinstance(part.block, Block)]
-
-    @cached_property
-    def _prior_seconds(self) -> np.ndarray:
-        return np.array([_refactor_seconds(block.precision) for block in self.sparse_blocks])
-
-    def _sparse_seconds(self) -> float:
-        if len(self.sparse_blocks) < len(self.problem.parts):
-            return np.inf
-        cells = self.precision.size * self.precision.constraints.shape[0]
-        return np.inf if cells > MAX_CELLS else self._prior_seconds.sum() + _refactor_seconds(self.precision)
-
-    def _dense_seconds(self) -> float:
-        labels, values = self.problem.design.shape
-        if labels > MAX_DENSE_LABELS or labels * values > MAX_CELLS:
-            return np.inf
-        return self._prior_seconds.sum() * (1 + labels / 10) + 3e-8 * labels * values + 2e-11 * labels**3
-
-
-def _refactor_seconds(precision: Precision) -> float:
-    pattern = precision.structure.tocsr()
-    return (factor_seconds(pattern, 1) - factor_seconds(pattern, 0)) * (1 + precision.constraints.shape[0] / 10)
-
-
-class _Sparse(Posterior):
-    """The posterior precision is Q + AᵀWA, for the prior's Q, the labels' design A and the noise's precision W."""
-
-    def __init__(self, solver: Solver, coefficients: np.ndarray) -> None:
-        problem = self._problem = solver.problem
-        precisions = [*(block.precision for block in solver.sparse_blocks), solver.precision]
-        self._each, self._coefficients = solver.each, coefficients
-        *self._priors, self._law = self._each(Gaussian, precisions, [*problem.by_part(coefficients), coefficients])
+    def __init__(
+        self, problem: Problem, coefficients: np.ndarray, laws: list[Gaussian], each: Callable[..., Any]
+    ) -> None:
+        self._problem, self._each, self._coefficients, (*self._priors, self._law) = problem, each, coefficients, laws
         self._weights = coefficients[-1] / problem.variances
         self._mean = self._law.spread(problem.design.T @ (self._weights * problem.residuals))
         self._errors = problem.residuals - problem.design @ self._mean
         # rᵀK⁻¹r is the least energy, taken as a sum of positive parts, which little noise cannot cancel.
-        rows, columns = solver.precision.entries.coords
-        self._energies = solver.precision.totals(self._mean[rows] * self._mean[columns])
+        self._energies = self._law.precision.energies(self._mean[:, None])
         self._energies[-1] = np.sum(self._errors**2 / problem.variances)
-        log_det = self._law.log_det - sum(prior.log_det for prior in self._priors) - np.log(self._weights).sum()
+        log_dets = np.atleast_1d(self._law.log_det - sum(prior.log_det for prior in self._priors))
+        log_det, self.monte_carlo_error = log_dets.mean() - np.log(self._weights).sum(), standard_error(log_dets) / 2
         self.log_evidence = -(log_det + self._energies @ coefficients + len(self._errors) * np.log(2 * np.pi)) / 2
 
     def means(self, targets: Any) -> np.ndarray:
@@ -163,7 +91,7 @@ class _Sparse(Posterior):
         *before, after = self._each(Gaussian.traces, [*self._priors, self._law])
         traces = np.concatenate([*before, [len(self._errors) / noise]])
         moves = [
-            prior.spread(np.column_stack([prior.precision.matrix(one) @ self._mean[place] for one in own]))
+            prior.spread(np.column_stack([prior.precision.times(one, self._mean[place]) for one in own]))
             for prior, own, place in zip(self._priors, problem.by_part(directions), problem.columns(), strict=True)
         ]
         pushes = -problem.design @ np.vstack(moves) - np.outer(self._errors, directions[:, -1] / noise)
@@ -174,7 +102,7 @@ class _Sparse(Posterior):
         return weights * (columns - design @ self._law.spread(design.T @ (weights * columns)))
 
 
-class _Dense(Posterior):
+class AmongLabels(Posterior):
     def __init__(self, problem: Problem, coefficients: np.ndarray) -> None:
         parts = zip(problem.parts, problem.by_part(coefficients), problem.columns(), strict=True)
         self._parts = [(part.block.prior(own), place) for part, own, place in parts]

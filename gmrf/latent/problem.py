@@ -1,6 +1,7 @@
 """A model's terms on a table, with its labels: everything that the solvers need, for any θ."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from gmrf.latent.blocks import Block, DenseBlock, product
 from gmrf.latent.parameters import Parameters, setting
+from gmrf.latent.precision import Precision
 from gmrf.latent.rows import Rows
 from gmrf.latent.terms import VAGUE, Linear, Slopes, Term
 
@@ -144,7 +146,7 @@ def _slopes(parts: list[Slopes], rows: Rows, level: float | None) -> tuple[Block
     reported = np.eye(len(names))
     reported[0] -= centres * (level is not None)
     columns, shown = columns @ sparse.csr_array(reported), slice(level is None, None)
-    block = Block(columns * spreads, [sparse.eye_array(len(names))])
+    block = Block(columns * spreads, replace(Precision.of([sparse.eye_array(len(names))]), num_wide=len(names)))
     return (
         block,
         columns @ means,

@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from gmrf.latent.parameters import FAR
-from gmrf.latent.posterior import Posterior, Solver
+from gmrf.latent.posterior import Posterior
+from gmrf.latent.solver import Solver
 from gmrf.linalg.solver import ConvergenceError
 
 MAX_STEPS = 200
@@ -78,17 +79,18 @@ class Search:
 
     def _climb(self, visit: _Visit) -> tuple[_Visit, np.ndarray]:
         """The nearest peak, and the curvature there."""
-        reach, last = LONGEST_STEP, None
+        # The noise of probes leaves each parameter that much to promise, even at the peak.
+        reach, last, settled = LONGEST_STEP, None, max(SETTLED, len(visit.point) / (2 * self._solver.num_probes))
         for _ in range(MAX_STEPS):
             gradient, curvature = self._slope(visit)
             curvature = curvature if last is None else _corrected(curvature, visit.point - last[0], last[1] - gradient)
-            if gradient @ np.linalg.solve(curvature, gradient) / 2 < SETTLED:
+            if gradient @ np.linalg.solve(curvature, gradient) / 2 < settled:
                 return visit, curvature
             last = visit.point, gradient
             while (
                 trial := self._visit(visit.point + (step := _step(gradient, curvature, reach)))
             ).height <= visit.height:
-                if gradient @ step < SETTLED:  # no step that could matter is a gain
+                if gradient @ step < settled:  # no step that could matter is a gain
                     return visit, curvature
                 reach = np.abs(step).max() / 3
             visit, reach = trial, min(2 * reach, LONGEST_STEP)

@@ -12,6 +12,7 @@ from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
 from gmrf.graph.wild_values import blanked
 from gmrf.inference.conditioning import Posterior
+from gmrf.latent.precision import Precision
 from gmrf.learning.density import log_likelihood
 from gmrf.learning.expected import expected_r2
 from gmrf.learning.incomplete import ascend
@@ -19,7 +20,6 @@ from gmrf.learning.laplacian_spectrum import LaplacianSpectrum
 from gmrf.learning.newton import Maximiser, Parameters
 from gmrf.learning.statistics import Statistics, Summariser, average
 from gmrf.linalg.boundary import boundary
-from gmrf.linalg.cholesky import CholeskyPattern
 from gmrf.models import AttributeModel
 
 MAX_ATTRIBUTES = 200
@@ -72,8 +72,8 @@ def fit_attributes(graph: Graph, A: Any, method: str = "auto", *, seed: int = 0)
         def expect(parameters: Parameters) -> Statistics:
             model = AttributeModel(graph, *parameters)
             parts = [
-                summariser.expected(Posterior(model, table, pattern), num_draws, seed + number)
-                for number, (table, (pattern, num_draws)) in enumerate(zip(standard, routes, strict=True))
+                summariser.expected(Posterior(model, table, layout), num_draws, seed + number)
+                for number, (table, (layout, num_draws)) in enumerate(zip(standard, routes, strict=True))
             ]
             return checked(average(parts))
 
@@ -113,7 +113,7 @@ def _degeneracy(statistics: Statistics, bend: float, names: Sequence[Hashable], 
     return None
 
 
-def _route(posterior: Posterior, method: str) -> tuple[CholeskyPattern | None, int]:
+def _route(posterior: Posterior, method: str) -> tuple[Precision | None, int]:
     """The analysis for exact covariances, if they are cheap; else draws enough to keep their noise small."""
     if posterior.hidden is None:
         return None, 0

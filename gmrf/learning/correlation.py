@@ -7,15 +7,16 @@ from scipy.special import chdtrc
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
+from gmrf.latent.curve.exact import exact_terms
+from gmrf.latent.curve.stochastic import StochasticTerms
+from gmrf.latent.curve.terms import Terms
 from gmrf.learning.edge_types import Estimate, search_edge_types, with_rare_types_merged
-from gmrf.learning.exact import exact_terms
-from gmrf.learning.profile import PLAUSIBLE, Profile, errors_near_peak, refine, standard_error
+from gmrf.learning.profile import PLAUSIBLE, Profile, errors_near_peak, refine
 from gmrf.learning.residuals import Group, chosen_method, grouped
 from gmrf.learning.result import CorrelationFit
-from gmrf.learning.stochastic import StochasticTerms
-from gmrf.learning.terms import Terms
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.curve import ALPHAS, REACH, interpolate
+from gmrf.linalg.spectrum import standard_error
 
 EXACT_SECONDS = 0.15  # about what the stochastic route costs on a small graph
 

@@ -11,13 +11,13 @@ import numpy as np
 from gmrf.checks import METHODS, checked_choice
 from gmrf.inference.conditioning import Posterior
 from gmrf.inference.hidden import HiddenCells
-from gmrf.learning.profile import standard_error
+from gmrf.latent.conditional import energy
+from gmrf.latent.field_draws import cholesky_seconds, field_laws
 from gmrf.linalg.boundary import boundary
 from gmrf.linalg.lanczos import DEPTHS, Lanczos
 from gmrf.linalg.solver import FLOAT32_CONDITION_LIMIT
-from gmrf.linalg.spectrum import Spectrum, random_signs
-from gmrf.models import Model, Precision, ResidualModel
-from gmrf.sampling.cholesky import cholesky_seconds, field_factors
+from gmrf.linalg.spectrum import Spectrum, random_signs, standard_error
+from gmrf.models import BlockPrecision, Model, ResidualModel
 
 EXACT_SECONDS = 5.0
 MIN_PROBES, MAX_PROBES = 16, 1024
@@ -43,8 +43,8 @@ def log_likelihood(
         posterior = Posterior(model, draw)
         if (pattern := posterior.unknown.tobytes()) not in log_dets:
             log_dets[pattern] = _log_det(posterior, method, seed)
-        energy = np.sum(posterior.deviations * (posterior.precision @ posterior.deviations))
-        total += (log_dets[pattern][0] - energy - np.sum(~posterior.unknown) * np.log(2 * np.pi)) / 2
+        form = energy(posterior.precision, posterior.deviations).sum()
+        total += (log_dets[pattern][0] - form - np.sum(~posterior.unknown) * np.log(2 * np.pi)) / 2
         error += log_dets[pattern][1] / 2  # draws share their probes, so their errors add
     return (float(total), float(error)) if return_error else float(total)
 
@@ -58,19 +58,18 @@ def _log_det(posterior: Posterior, method: str, seed: int) -> tuple[float, float
         seconds = cholesky_seconds(precision.graph, len(precision.own), limit=EXACT_SECONDS)
         seconds += hidden.factor_seconds(EXACT_SECONDS) if hidden else 0
         method = "exact" if seconds < EXACT_SECONDS else "stochastic"
-    in_units = (~posterior.unknown).sum(axis=0) @ np.log(precision.own.diagonal())
     if method == "stochastic":
+        in_units = (~posterior.unknown).sum(axis=0) @ np.log(precision.own.diagonal())
         estimates = in_units + _estimates(posterior, np.random.default_rng(seed))
         return estimates.mean(), float(standard_error(estimates))
-    unit_diagonal = precision.in_basis(np.diag(precision.own.diagonal() ** -0.5))
-    return in_units + _exact_log_det(unit_diagonal) - (hidden.factor.log_det if hidden else 0), 0.0
+    return _exact_log_det(precision) - (float(hidden.factored.log_det) if hidden else 0), 0.0
 
 
-def _exact_log_det(precision: Precision) -> float:
+def _exact_log_det(precision: BlockPrecision) -> float:
     fields = precision.fields()
     counts = precision.graph.num_nodes - len(fields.islands), len(fields.islands)
     within = np.linalg.slogdet([precision.own, precision.island])[1] @ counts
-    return within + sum(factor.log_det for factor in field_factors(precision.graph, fields.alphas))
+    return within + sum(law.log_det for law in field_laws(precision.graph, fields.alphas))
 
 
 def _estimates(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
@@ -80,18 +79,18 @@ def _estimates(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
         (cells, posterior.unknown.ravel()) for cells in filter(None, [posterior.hidden])
     ]
     moments = [_moments(cells) for cells, _ in blocks]
-    dtype = np.float32 if whole.condition < FLOAT32_CONDITION_LIMIT else np.float64
+    dtype = np.float32 if whole.iterative.condition < FLOAT32_CONDITION_LIMIT else np.float64
     wanted = MONTE_CARLO_ERROR * np.sqrt(np.sum(~posterior.unknown))
 
     def by_probe(runs: list[Lanczos], depth: int) -> np.ndarray:
         spectra = [Spectrum(*run.quadrature(depth), exact) for run, exact in zip(runs, moments, strict=True)]
         spectrum = spectra[0] - spectra[1] if posterior.hidden else spectra[0]
-        return spectrum.traces(lambda nodes: np.log(nodes.clip(1e-14)))[:, 0]
+        return spectrum.log_dets()
 
     estimates = np.empty(0)
     while len(estimates) < MIN_PROBES or (standard_error(estimates) > wanted and len(estimates) < MAX_PROBES):
-        signs = random_signs(rng, whole.mask.size, max(4, whole.batch)).astype(dtype)
-        runs = [Lanczos(cells.operator, cells.enter(signs[rows])) for cells, rows in blocks]
+        signs = random_signs(rng, whole.mask.size, max(4, whole.iterative.batch)).astype(dtype)
+        runs = [Lanczos(cells.iterative.operator, cells.iterative.enter(signs[rows])) for cells, rows in blocks]
         for shallow, deep in pairwise(by_probe(runs, depth) for depth in DEPTHS[2:]):
             if abs(np.mean(deep - shallow)) < wanted / 30:
                 break
@@ -100,7 +99,7 @@ def _estimates(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
 
 
 def _moments(cells: HiddenCells) -> np.ndarray:
-    """The exact traces of `cells.matrix` and of its square, without forming it."""
-    mask, pairs = cells.mask * 1.0, product(cells.precision.terms, repeat=2)
+    """The exact traces of the cells' `unit_precision` and of its square, without forming it."""
+    mask, pairs = cells.mask * 1.0, product(cells.unit_precision.terms, repeat=2)
     square = sum(np.sum(B * C * (mask.T @ (M * N @ mask))) for (M, B), (N, C) in pairs)
-    return np.array([cells.precision.diagonal()[cells.mask].sum(), square])
+    return np.array([cells.unit_precision.diagonal()[cells.mask].sum(), square])

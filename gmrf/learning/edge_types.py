@@ -14,13 +14,14 @@ from scipy.optimize import minimize
 from scipy.special import ndtri
 
 from gmrf.graph.operators import NormalizedAdjacency
-from gmrf.learning.exact import exact_terms
-from gmrf.learning.profile import Profile, errors_near_peak, refine, standard_error
+from gmrf.latent.curve.exact import exact_terms
+from gmrf.latent.curve.stochastic import StochasticTerms
+from gmrf.latent.curve.terms import Terms
+from gmrf.learning.profile import Profile, errors_near_peak, refine
 from gmrf.learning.residuals import Group
-from gmrf.learning.stochastic import StochasticTerms
-from gmrf.learning.terms import Terms
 from gmrf.linalg.curve import REACH, interpolate
 from gmrf.linalg.solver import ConvergenceError
+from gmrf.linalg.spectrum import standard_error
 
 MAX_ALPHAS = 24  # the search takes time in proportion to their square
 Surface = Callable[[np.ndarray], np.ndarray]  # (types,) artanh α to (probes,) log-likelihoods

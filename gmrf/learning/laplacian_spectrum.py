@@ -6,9 +6,9 @@ from scipy.sparse.csgraph import connected_components
 
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.learning.exact import MAX_DENSE_NODES
+from gmrf.latent.curve.exact import MAX_DENSE_NODES
 from gmrf.linalg.lanczos import DEPTHS, Lanczos
-from gmrf.linalg.spectrum import random_signs
+from gmrf.linalg.spectrum import Spectrum, random_signs
 
 DENSE_BY_DEFAULT = 1200
 FIRST_DEPTH = DEPTHS.index(24)
@@ -17,8 +17,7 @@ FIRST_DEPTH = DEPTHS.index(24)
 class LaplacianSpectrum:
     """tr f(N) ≈ `weights` @ f(`nodes`): exact for a small graph, and otherwise by stochastic Lanczos quadrature.
 
-    Smooth fields lean on the eigenvalue 0, so it is counted exactly, once for each component. The weights
-    are tilted to give the exact tr N and tr N², which is the same as using them as control variates.
+    Smooth fields lean on the eigenvalue 0, so it is counted exactly, once for each component.
     """
 
     def __init__(self, graph: Graph, method: str = "auto", seed: int = 0) -> None:
@@ -39,15 +38,13 @@ class LaplacianSpectrum:
         probes -= null.T @ (null @ probes)
         self._run, self._level = Lanczos(adjacency.matrix, adjacency.enter(probes)), FIRST_DEPTH
         ones = self._num_zeros - np.count_nonzero(graph.degrees == 0)  # the eigenvalues of S that were removed
-        self._moments = np.array([size - self._num_zeros, -ones, S.data @ S.data - ones])
+        self._size, self._moments = size - self._num_zeros, np.array([-ones, S.data @ S.data - ones])
         self.nodes, self.weights = self._rule(self._level)
 
     def _rule(self, level: int) -> tuple[np.ndarray, np.ndarray]:
         nodes, weights = self._run.quadrature(DEPTHS[level])
-        nodes, weights = nodes.ravel().clip(-1, 1), weights.ravel() / len(weights)
-        powers = nodes[:, None] ** np.arange(3)
-        tilt = np.linalg.lstsq(powers.T * weights @ powers, self._moments - weights @ powers, rcond=1e-9)[0]
-        return np.append(1 - nodes, 0), np.append(weights * (1 + powers @ tilt).clip(0), self._num_zeros)
+        nodes, weights = Spectrum(nodes.clip(-1, 1), weights, self._moments).pooled(self._size)
+        return np.append(1 - nodes, 0), np.append(weights, self._num_zeros)
 
     def deepen_for(self, omega: float) -> bool:
         """Refine the rule until log det(I + ωN) has settled, and say whether it changed."""

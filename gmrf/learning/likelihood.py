@@ -1,7 +1,5 @@
 """The residuals' marginal likelihood as a loss for any JAX model."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -13,12 +11,13 @@ from gmrf.graph import Graph
 from gmrf.graph.coupling import checked_alphas
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns
+from gmrf.latent.conditional import schur_form
 from gmrf.learning.log_det import checked_mask, log_det_curve
 from gmrf.learning.typed_log_det import TypedLogDet
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.boundary import afresh, boundary, is_traced
 from gmrf.linalg.curve import Curve
-from gmrf.linalg.operators import Operator, Shifted
+from gmrf.linalg.operators import Shifted
 from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
 
@@ -82,36 +81,6 @@ class MarginalLikelihood(eqx.Module):
 @jax.jit
 def _loss(likelihood: MarginalLikelihood, rows: jax.Array, alphas: jax.Array, beta: jax.Array) -> jax.Array:
     known, alphas = jnp.where(likelihood._observed, rows, 0), alphas.astype(rows.dtype)
-    quadratic = _schur_quadratic(Shifted(likelihood._matrices, tuple(alphas)), likelihood._hidden, known)
+    quadratic = schur_form(Shifted(likelihood._matrices, tuple(alphas)), likelihood._hidden, known, SOLVE)
     log_det = likelihood._log_det(alphas).sum() + likelihood._observed.sum() * jnp.log(beta / (2 * jnp.pi))
     return (beta * quadratic - log_det).sum() / 2
-
-
-def extension(
-    precision: Shifted, hidden: Block, known: jax.Array, solve: Callable[[Operator, jax.Array], jax.Array] = SOLVE
-) -> jax.Array:
-    """The values on U that minimise rᵀΓr, given r_L; with zeros on L."""
-    return hidden.extend(solve(replace(precision, matrices=hidden.matrices), -hidden.restrict(precision @ known)))
-
-
-def energy(precision: Shifted, values: jax.Array) -> jax.Array:
-    """(columns,) rᵀΓr."""
-    return (values * (precision @ values)).sum(axis=0)
-
-
-@jax.custom_jvp
-def _schur_quadratic(precision: Shifted, hidden: Block, known: jax.Array) -> jax.Array:
-    """(columns,) r_Lᵀ(Γ_LL − Γ_LU Γ_UU⁻¹ Γ_UL) r_L, which is the least rᵀΓr over r_U."""
-    return energy(precision, known + extension(precision, hidden, known))
-
-
-@_schur_quadratic.defjvp
-def _schur_quadratic_jvp(primals: Any, tangents: Any) -> Any:
-    # At a minimum, r_U may be held fixed, which spares the backward pass a second solve.
-    precision, hidden, known = primals
-    filled = extension(precision, hidden, known)
-
-    def held_fixed(alphas: Any, known: jax.Array) -> jax.Array:
-        return energy(replace(precision, weights=alphas), known + filled)
-
-    return jax.jvp(held_fixed, (precision.weights, known), (tangents[0].weights, tangents[2]))

@@ -7,12 +7,13 @@ import numpy as np
 from gmrf.graph import Graph
 from gmrf.graph.coupling import checked_alphas
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.learning.exact import exact_terms
-from gmrf.learning.profile import GRID, MAX_MONTE_CARLO_ERROR, Profile, refine, standard_error, still_to_come
+from gmrf.latent.curve.exact import exact_terms
+from gmrf.latent.curve.stochastic import StochasticTerms
+from gmrf.learning.profile import GRID, MAX_MONTE_CARLO_ERROR, Profile, refine, still_to_come
 from gmrf.learning.residuals import chosen_method
-from gmrf.learning.stochastic import StochasticTerms
 from gmrf.linalg.boundary import boundary
 from gmrf.linalg.curve import ALPHAS, MAX_ALPHA, Curve, interpolate
+from gmrf.linalg.spectrum import standard_error
 
 EXACT_SECONDS = 2.0  # the curve is prepared once and used many times, so exactness is worth a wait
 TRUSTED_ALPHA = 0.9999

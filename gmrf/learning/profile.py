@@ -10,11 +10,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtri
 
-from gmrf.learning.stochastic import StochasticTerms
-from gmrf.learning.terms import Terms
+from gmrf.latent.curve.stochastic import StochasticTerms
+from gmrf.latent.curve.terms import Terms
 from gmrf.linalg.curve import REACH, interpolate
 from gmrf.linalg.lanczos import DEPTHS
 from gmrf.linalg.solver import ConvergenceError
+from gmrf.linalg.spectrum import standard_error
 
 GRID = np.linspace(-REACH, REACH, 245)  # in t = artanh α, far finer than any bend of the curve
 FLAT = 1e-6  # differences of log-likelihood that mean nothing
@@ -83,11 +84,6 @@ class Profile:
     def monte_carlo_error(self, t: np.ndarray) -> np.ndarray:
         """The standard error of `fall(t)`."""
         return standard_error(interpolate(self.estimates, t) - interpolate(self.estimates, [self.peak]))
-
-
-def standard_error(estimates: np.ndarray) -> np.ndarray:
-    """Of the mean over the first axis. A single row is exact."""
-    return estimates.std(axis=0) / np.sqrt(max(len(estimates) - 1, 1))
 
 
 def refine(

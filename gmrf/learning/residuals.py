@@ -8,7 +8,7 @@ from gmrf.checks import METHODS, checked_choice
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.graph.values import node_columns
-from gmrf.learning.exact import SURELY_DENSE, exact_seconds
+from gmrf.latent.curve.exact import SURELY_DENSE, exact_seconds
 
 
 class Group(NamedTuple):

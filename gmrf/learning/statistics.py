@@ -9,7 +9,7 @@ from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.inference.conditioning import Posterior
 from gmrf.inference.hidden import HiddenCells
-from gmrf.sampling.noise import incidences, precision_noise, random_key
+from gmrf.latent.noise import incidences, precision_noise, random_key
 
 
 class Statistics(NamedTuple):
@@ -47,19 +47,16 @@ class Summariser:
         if num_draws:
             scatter, roughness = self._simulated_spread(posterior, posterior.hidden, num_draws, seed)
         else:
-            scatter, roughness = self._exact_spread(posterior.unknown, posterior.hidden)
+            scatter, roughness = self._exact_spread(posterior.hidden)
         return filled._replace(scatter=filled.scatter + scatter, roughness=filled.roughness + roughness)
 
-    def _exact_spread(self, unknown: np.ndarray, hidden: HiddenCells) -> tuple[np.ndarray, np.ndarray]:
-        """From the covariances of hidden cells that share a node, or an edge and a column."""
-        (size, q), (nodes, columns), factor = unknown.shape, np.nonzero(unknown), hidden.factor
-        left, right = factor.pattern.rows, factor.pattern.columns
-        covariances = factor.inverse() * hidden.units[left] * hidden.units[right] / size
-        within = covariances * (nodes[left] == nodes[right])
-        across = covariances * (columns[left] == columns[right]) * self._N[nodes[left], nodes[right]]
-        return np.bincount(columns[left] * q + columns[right], within, q * q).reshape(q, q), np.bincount(
-            columns[left], across, q
-        )
+    def _exact_spread(self, hidden: HiddenCells) -> tuple[np.ndarray, np.ndarray]:
+        """From the covariances of hidden cells, summed within nodes with edges, within islands, and along edges."""
+        (size, width), columns = hidden.mask.shape, hidden.columns
+        connected, islands, across = hidden.factored.traces().reshape(3, width, width) / size
+        scatter, roughness = np.zeros((len(columns),) * 2), np.zeros(len(columns))
+        scatter[np.ix_(columns, columns)], roughness[columns] = connected + islands, (connected - across).diagonal()
+        return scatter, roughness
 
     def _simulated_spread(
         self, posterior: Posterior, hidden: HiddenCells, num_draws: int, seed: int
@@ -68,14 +65,14 @@ class Summariser:
         graph, unknown, rng = self._graph, posterior.unknown, np.random.default_rng(seed)
         root_H = np.linalg.cholesky(posterior.precision.island)
         root_h = np.sqrt(posterior.precision.couplings[0].diagonal()) * (graph.degrees[:, None] > 0)
-        width = min(hidden.batch, num_draws)
+        width = min(hidden.iterative.batch, num_draws)
         parts: list[Statistics] = []
         for _ in range(0, num_draws, width):
             rough = precision_noise(incidences(graph, 1), np.ones((1, width * len(root_H))), random_key(rng))
             rough = normalized_adjacency(graph).leave(rough).reshape(*unknown.shape, width)
             noise = root_H @ rng.standard_normal(rough.shape) + root_h[..., None] * rough
             draws = np.zeros((width, *unknown.shape))
-            draws[:, unknown] = hidden.solve(noise[unknown], by_factor=False, rtol=1e-7).T
+            draws[:, unknown] = hidden.iterative.spread(noise[unknown], rtol=1e-7).T
             parts += map(self.complete, draws)
         return average(parts)[2:]
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 ANALYSIS_PER_ENTRY = 5e-7  # seconds; what a factor costs even without fill
+MAX_SECONDS = 600
 
 
 def full_rows(pattern: csr_array) -> np.ndarray:
@@ -26,3 +27,10 @@ def factor_seconds(pattern: csr_array, count: float = 1) -> float:
         core = core if inner.all() else core[inner][:, inner]
     widest = breadth_first(core.indptr, core.indices)[1] + int(is_full.sum())
     return ANALYSIS_PER_ENTRY * pattern.nnz + count * (1e-4 + 1e-7 * pattern.nnz + 2e-11 * float(widest) ** 3)
+
+
+def refuse_if_slow(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise ValueError(
+            f'A Cholesky factor would take about {seconds / 60:,.0f} minutes on this graph. Use method="auto".'
+        )

@@ -5,7 +5,7 @@ Knizhnerman, 1998), and the memory stays at three vectors a column.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from gmrf.linalg.operators import Operator
 from gmrf.linalg.product import column_dots
+from gmrf.linalg.solver import ConvergenceError
 
 STEPS_PER_CALL = 8
 # Where to stop and look: each a third deeper than the last.
@@ -61,6 +62,21 @@ def _advance(operator: Operator, observer: Operator | None, state: LanczosState)
     return jax.lax.scan(step, state, length=STEPS_PER_CALL, unroll=2)
 
 
+@jax.jit
+def _replay(operator: Operator, start: jax.Array, steps: jax.Array, depth: Any) -> jax.Array:
+    """Σⱼ mixⱼ ‖z‖ vⱼ, from (steps, 3, columns) values of T's diagonal, of T's entry below that, and of the mix."""
+
+    def two_steps(turn: Any, state: Any) -> Any:
+        previous, vector, before, total = state
+        for diagonal, coupling, mix in steps[2 * turn], steps[2 * turn + 1]:
+            following = (operator @ vector - diagonal * vector - before * previous) * _inverse(coupling)
+            previous, vector, before, total = vector, following, coupling, total + mix * vector
+        return previous, vector, before, total
+
+    zeros = jnp.zeros_like(start)
+    return jax.lax.fori_loop(0, depth // 2, two_steps, (zeros, start, zeros[0], zeros))[-1]
+
+
 class Lanczos:
     """For each column z of `start`, A ≈ V T Vᵀ on its Krylov space, so that f(A) z ≈ ‖z‖ V f(T) e₁.
 
@@ -93,13 +109,30 @@ class Lanczos:
             self._rules[depth] = nodes, (self.norms[:, None] * vectors[:, 0]) ** 2
         return self._rules[depth]
 
-    def residuals(self, depth: int, alphas: np.ndarray) -> np.ndarray:
-        """(columns, alphas) relative residuals of (I − αA) x = z, solved on the Krylov space."""
+    def residuals(self, depth: int, alphas: np.ndarray, shift: float = 1.0) -> np.ndarray:
+        """(columns, alphas) relative residuals of (shift · I − αA) x = z, solved on the Krylov space."""
         pivot, residual, before = np.ones(1), np.ones(1), np.zeros(1)
         for diagonal, coupling in zip(*(self._stacked(field, depth)[..., None] for field in (0, 1)), strict=True):
-            pivot = 1 - alphas * diagonal - (alphas * before) ** 2 / pivot
+            pivot = np.where(residual == 0, 1, shift - alphas * diagonal - (alphas * before) ** 2 / pivot)
             residual, before = residual * alphas * coupling / pivot, coupling
         return np.abs(residual)
+
+    @cached_property
+    def solving_depth(self) -> int:
+        """One at which A x = z is solved, in directions that hold as little of z as a single row does too."""
+        depth, rtol = STEPS_PER_CALL, min(1e-3, 0.1 / self.norms.max())
+        while not self.residuals(depth, -np.ones(1), shift=0).max() <= rtol:
+            if (depth := depth + STEPS_PER_CALL * (1 + depth // 100)) > DEPTHS[-1]:
+                raise ConvergenceError(f"The precision is too near singular for {DEPTHS[-1]:,} Lanczos steps.")
+        return depth
+
+    def inverse_root(self, start: Any) -> jax.Array:
+        """A^-½ `start`, for the start that this run had. The recurrence is run again, in place of a stored basis."""
+        depth = self.solving_depth
+        nodes, vectors = self.eigenpairs(depth)
+        mix = np.einsum("cjk,ck->jc", vectors, vectors[:, 0] / np.sqrt(nodes.clip(1e-14)))
+        steps = np.stack([self._stacked(0, depth), self._stacked(1, depth), mix], axis=1)
+        return _replay(self._operator, start, np.pad(steps, [(0, DEPTHS[-1] - depth), (0, 0), (0, 0)]), depth)
 
     def observe(self, function: Callable[[np.ndarray], np.ndarray], depth: int) -> Iterator[np.ndarray]:
         """For each column z, `observer` @ f(A) z as (functions, observed rows).

@@ -19,7 +19,7 @@ class Spectrum:
 
     Attributes:
         nodes, weights: (probes, points).
-        moments: the exact tr A and tr A², which serve as control variates.
+        moments: the exact tr A and tr A², or neither, which serve as control variates.
     """
 
     nodes: np.ndarray
@@ -42,11 +42,27 @@ class Spectrum:
         The quadratic that best fits f over the spectrum is traced exactly, and only the rest by probes.
         """
         values = function(self.nodes.reshape(-1, 1))
-        powers = self.nodes.reshape(-1, 1) ** np.arange(3)
+        powers = self.nodes.reshape(-1, 1) ** np.arange(1 + len(self.moments))
         weighted = np.maximum(self.weights, 0).reshape(-1, 1) * powers
         quadratic = np.linalg.lstsq(weighted.T @ powers, weighted.T @ values, rcond=1e-9)[0][1:]
         rest = (values - powers[:, 1:] @ quadratic).reshape(*self.nodes.shape, -1)
         return np.einsum("pk,pkf->pf", self.weights, rest) + self.moments @ quadratic
+
+    def log_dets(self) -> np.ndarray:
+        """(probes,) estimates of log det A."""
+        return self.traces(lambda nodes: np.log(nodes.clip(1e-14)))[:, 0]
+
+    def pooled(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes and weights of one rule for `size` eigenvalues, tilted so that it gives the exact moments."""
+        nodes, weights = self.nodes.ravel(), self.weights.ravel() / len(self.weights)
+        powers = nodes[:, None] ** np.arange(1 + len(self.moments))
+        tilt = np.linalg.lstsq(powers.T * weights @ powers, np.r_[size, self.moments] - weights @ powers, rcond=1e-9)[0]
+        return nodes, weights * (1 + powers @ tilt).clip(0)
+
+
+def standard_error(estimates: np.ndarray) -> Any:
+    """Of the mean over the first axis. A single row is exact."""
+    return estimates.std(axis=0) / np.sqrt(max(len(estimates) - 1, 1))
 
 
 def random_signs(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:

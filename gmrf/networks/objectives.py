@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from gmrf.learning.likelihood import energy, extension
+from gmrf.latent.conditional import propagated, schur_form
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.cg import conjugate_gradients
 from gmrf.linalg.operators import Operator, Shifted
@@ -56,18 +56,16 @@ class CorrelatedLoss(eqx.Module):
         self.hidden = principal_block(precision.matrices, ~nodes.training[:, None])
 
     def loss(self, module: Network, step: jax.Array) -> jax.Array:
-        known = jnp.where(self.nodes.training[:, None], self.nodes.residuals(module), 0)
-        # The form is the least rᵀΓr over r_U, so its gradient may hold r_U fixed and needs no second solve.
-        field = known + self._propagated(jax.lax.stop_gradient(known))
-        return energy(self.precision, field).sum() / self.nodes.training.sum()
+        form = schur_form(self.precision, self.hidden, self._known(self.nodes.residuals(module)), _rough_solve)
+        return form.sum() / self.nodes.training.sum()
 
     def held_out_loss(self, module: Network) -> jax.Array:
         residuals = self.nodes.residuals(module)
-        left = residuals - self._propagated(jnp.where(self.nodes.training[:, None], residuals, 0))
+        left = residuals - propagated(self.precision, self.hidden, self._known(residuals), _rough_solve)
         return (left[:, 0] ** 2).mean(where=self.nodes.held_out)
 
-    def _propagated(self, known: jax.Array) -> jax.Array:
-        return extension(self.precision, self.hidden, known, _rough_solve)
+    def _known(self, residuals: jax.Array) -> jax.Array:
+        return jnp.where(self.nodes.training[:, None], residuals, 0)
 
 
 def _rough_solve(operator: Operator, rhs: jax.Array) -> jax.Array:

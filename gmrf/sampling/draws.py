@@ -6,10 +6,9 @@ import numpy as np
 
 from gmrf.checks import checked_choice
 from gmrf.graph import Graph
+from gmrf.latent.field_draws import cholesky_fields, cholesky_seconds, lanczos_fields, lanczos_seconds
 from gmrf.linalg.boundary import boundary
 from gmrf.models import Model, ResidualModel, checked_model
-from gmrf.sampling.cholesky import cholesky_fields, cholesky_seconds
-from gmrf.sampling.lanczos import lanczos_fields, lanczos_seconds
 
 SAMPLERS = ("auto", "cholesky", "lanczos")
 

@@ -78,7 +78,7 @@ def test_a_large_reordered_graph_agrees_with_its_factor():
     hidden = condition(model, values).hidden
     rhs = np.random.default_rng(0).normal(size=(24_000, 1))
     with jax.enable_x64():
-        np.testing.assert_allclose(hidden.solve(rhs, False), hidden.solve(rhs, True), atol=1e-8)
+        np.testing.assert_allclose(hidden.iterative.spread(rhs), hidden.factored.spread(rhs), atol=1e-8)
 
 
 def test_known_variances():

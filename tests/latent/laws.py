@@ -101,6 +101,10 @@ def laws(graph, W, table):
             lambda s, p: terms.BYM2(**on, share=p) * terms.RandomWalk("year", std=s),
             lambda p: bym2(p) * walk(1)[years],
         ),
+        "ar1*field 2": (
+            lambda s, p: terms.AR1("year", correlation=0.6) * terms.Field(**on, std=s, order=2, alpha=[p, 0.3]),
+            lambda p: ar1(0.6) * field(p, 0.3),
+        ),
         "linear*field": (
             lambda s, p: terms.Linear(["x", "z"]) * terms.Field(**on, std=s, alpha=p),
             lambda p: (X := table[["x", "z"]].to_numpy()) @ X.T * field(p),

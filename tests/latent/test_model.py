@@ -156,7 +156,7 @@ def test_a_panel_may_be_indexed_by_node_and_year(tmp_path):
         (terms.Field(GRAPH, "node", std=dist.Normal()), {}, {}, "prior within that range"),
         (terms.Field(GRAPH, "node", std=1) * terms.AR1("year", std=2), {}, {}, "one std"),
         (terms.AR1("kind"), {}, {}, "must hold finite numbers"),
-        (terms.Kernel("x"), {}, {"method": "sparse"}, "takes no Kernel"),
+        (terms.Kernel("x"), {}, {"method": "sparse"}, "no other takes a Kernel"),
     ],
 )
 def test_bad_input_names_its_cause(term, changes, options, message):

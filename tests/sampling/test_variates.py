@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gmrf.sampling.noise import BLOCK, standard_normal
+from gmrf.latent.noise import BLOCK, standard_normal
 
 
 @pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])

@@ -20,7 +20,6 @@ from gmrf.linalg.boundary import afresh
 from gmrf.linalg.padding import bucket
 from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
 from gmrf.linalg.split import summed
-from gmrf.models import edge_parts
 
 BLOCK = 256  # rows of variates; it divides every bucket
 
@@ -42,9 +41,7 @@ def incidences(graph: Graph, num_types: int) -> tuple[Incidence, ...]:
     """One for all edges, or one for each type, on the rows of `normalized_adjacency(graph)`. Prepared once."""
     known = _prepared.setdefault(graph, {})
     if num_types not in known:
-        known[num_types] = tuple(
-            part.assemble(_incidence) for part in edge_parts(normalized_adjacency(graph), num_types)
-        )
+        known[num_types] = tuple(part.assemble(_incidence) for part in normalized_adjacency(graph).by_type(num_types))
     return afresh(known[num_types])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gmrf.graph.operators import NormalizedAdjacency
-from gmrf.learning.terms import Terms, log_one_minus, schur_quadratic
+from gmrf.latent.curve.terms import Terms, log_one_minus, schur_quadratic
 from gmrf.linalg.blocks import Block, principal_block
 from gmrf.linalg.curve import ALPHAS, integrate
 from gmrf.linalg.lanczos import Lanczos, resolvent

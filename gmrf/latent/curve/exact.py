@@ -1,13 +1,13 @@
 """The terms of the marginal likelihood without Monte Carlo error: by eigenvalues or by sparse factors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from gmrf.graph.operators import NormalizedAdjacency
-from gmrf.learning.terms import Terms, log_one_minus, schur_quadratic
-from gmrf.linalg.cholesky import Cholesky, CholeskyPattern
+from gmrf.latent.curve.terms import Terms, log_one_minus, schur_quadratic
+from gmrf.latent.gaussian import factored_fields
 from gmrf.linalg.curve import ALPHAS
 from gmrf.linalg.fill import factor_seconds
 
@@ -58,12 +58,9 @@ def _by_eigenvalues(
 def _by_factors(
     S: csr_array, hidden: np.ndarray, pull: np.ndarray, alphas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    def factors(S: csr_array) -> Iterator[Cholesky]:
-        pattern = CholeskyPattern(eye_array(S.shape[0]) + S)
-        return (pattern.factor(np.where(pattern.rows == pattern.columns, 1, -a * pattern.values)) for a in alphas)
-
-    log_det, inner = np.array([factor.log_det for factor in factors(S)]), np.zeros((pull.shape[1], len(alphas)))
-    for index, factor in enumerate(factors(S[hidden][:, hidden]) if hidden.any() else []):
-        log_det[index] -= factor.log_det
-        inner[:, index] = (pull * factor.solve(pull)).sum(axis=0)
+    log_det = np.array([law.log_det for law in factored_fields([S], alphas[None])])
+    inner = np.zeros((pull.shape[1], len(alphas)))
+    for index, law in enumerate(factored_fields([S[hidden][:, hidden]], alphas[None]) if hidden.any() else []):
+        log_det[index] -= law.log_det
+        inner[:, index] = (pull * law.spread(pull)).sum(axis=0)
     return log_det, inner

@@ -1,0 +1,160 @@
+"""A `Gaussian` with no factor. Its log-determinant and traces come from fixed probes, and its variances from draws.
+
+A few values, the border, would stall any iteration: slopes, which the labels tie to everything else, and anchors,
+which next to nothing holds. They are eliminated exactly: the covariance is R⁻¹ + UUᵀ, for the rest's precision R.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+
+from gmrf.latent.gaussian import Gaussian
+from gmrf.latent.iterative import STD_ERROR, Iterative, from_draws
+from gmrf.latent.precision import Precision
+from gmrf.linalg.lanczos import Lanczos
+from gmrf.linalg.operators import Chain, Diagonal, Sum
+from gmrf.linalg.padding import bucket
+from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
+from gmrf.linalg.spectrum import Spectrum
+
+MAX_COLUMNS = 32
+
+
+class MatrixFree(Gaussian):
+    """Args:
+    signs: (size, probes) of ±1. Where a prior and a posterior share them, most of their noise cancels.
+    """
+
+    def __init__(self, precision: Precision, coefficients: np.ndarray, signs: np.ndarray, seed: int) -> None:
+        self._device, self._diagonals = _prepared(precision)
+        self._coefficients, self._signs, self._seed, is_border = coefficients, signs, seed, border(precision)
+        self._inner, size = np.flatnonzero(~is_border), self._device.plain.shape[0]
+        if not ((diagonal := self._diagonals @ coefficients) > 0).all():
+            raise np.linalg.LinAlgError("The precision has a diagonal entry that is not positive.")
+        units = diagonal[self._inner] ** -0.5
+        self._scale = np.zeros((size, 1))
+        self._scale[self._inner, 0] = units
+        self._rest = Iterative(_weighted(self._device, coefficients, self._scale), size, self._inner, units)
+
+        self._run, log_det = None, np.zeros(signs.shape[1])
+        if len(self._inner):
+            self._run = Lanczos(self._rest.operator, self._probes)
+            log_det = Spectrum(*self._run.quadrature(self._run.solving_depth), np.zeros(0)).log_dets()
+
+        # Each column is one border value at 1, and the mean of the rest given that.
+        basis = np.zeros((precision.size, is_border.sum()))
+        basis[is_border] = np.eye(is_border.sum())
+        basis -= self._solve_rest(precision.times(coefficients, basis))
+        root = np.linalg.cholesky(basis.T @ precision.times(coefficients, basis))
+        self._U = solve_triangular(root, basis.T, lower=True).T
+        super().__init__(precision, log_det + 2 * np.log(root.diagonal()).sum() - 2 * np.log(units).sum())
+
+    @property
+    def _probes(self) -> np.ndarray:
+        return self._rest.enter(self._signs[self._inner].astype(float))
+
+    def _solve_rest(self, columns: np.ndarray) -> np.ndarray:
+        solved = np.zeros(columns.shape)
+        for start in range(0, columns.shape[1] * bool(self._run), MAX_COLUMNS):
+            turn = columns[self._inner, start : start + MAX_COLUMNS]
+            # Each width is compiled for.
+            padded = np.pad(turn, [(0, 0), (0, (1 << (turn.shape[1] - 1).bit_length()) - turn.shape[1])])
+            solved[self._inner, start : start + MAX_COLUMNS] = self._rest.spread(padded)[:, : turn.shape[1]]
+        return solved
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        rest = self._solve_rest(columns.reshape(len(columns), -1)).reshape(columns.shape)
+        return rest + self._U @ (self._U.T @ columns)
+
+    def _draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        draws = self._U @ rng.standard_normal((self._U.shape[1], count))
+        draws[self._inner] += self._rest.draws(rng, count) if self._run else 0
+        return draws
+
+    def _traces(self) -> np.ndarray:
+        traces = self.precision.energies(self._U)
+        if self._run:  # probes times R^-½ have covariance R⁻¹
+            rows = self._run.inverse_root(self._probes)
+            # Each matrix is taken at a size that keeps its scaled entries within the range of float32.
+            sizes = np.where(self._coefficients == 0, self._scale.max() ** -2, self._coefficients)
+            traces += np.asarray(_energies(self._device, sizes, self._scale, rows)) / sizes
+        return traces
+
+    def _variances(self, targets: sparse.csr_array) -> np.ndarray:
+        rng, known = np.random.default_rng(self._seed), ((targets @ self._U) ** 2).sum(axis=1)
+        if self._V.size:  # a constraint fixes each value, given all the others
+            return from_draws((targets @ self.draws(rng, MAX_COLUMNS) for _ in repeat(None)), STD_ERROR)[0]
+        return self._rest.variances(targets[:, self._inner], rng, known=known)[0] if self._run else known
+
+
+def border(precision: Precision) -> np.ndarray:
+    """(size,) a mask of the values that are eliminated exactly."""
+    is_border = np.arange(precision.size) < precision.num_wide
+    is_border[precision.entries.row[precision.is_anchor]] = True
+    return is_border
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Device:
+    """A `Precision` without its border's entries. `owners` is laid out as the values of `plain` are."""
+
+    plain: SparseMatrix
+    owners: Any
+    products: dict[int, Chain]
+
+
+_devices: WeakKeyDictionary[Precision, tuple[_Device, sparse.csr_array]] = WeakKeyDictionary()
+
+
+def _prepared(precision: Precision) -> tuple[_Device, sparse.csr_array]:
+    """Its form on the device, and the (size, count) diagonals of its matrices. They are kept while it lives."""
+    if precision not in _devices:
+        (rows, columns), data, owners = precision.entries.coords, precision.entries.data, precision.owners
+        is_inner, shape = ~border(precision), (bucket(precision.size),) * 2
+        kept = np.flatnonzero(is_inner[rows] & is_inner[columns])
+        kept = kept[np.argsort(rows[kept], kind="stable")]
+        starts = np.searchsorted(rows[kept], np.arange(precision.size + 1))
+        plain, laid_out = (
+            sparse_matrix(
+                sparse.csr_array((by_entry[kept], columns[kept], starts), precision.entries.shape), shape, False
+            )
+            for by_entry in (data, owners)
+        )
+        products = {
+            owner: Chain(tuple(sparse_matrix(factor, shape, False) for factor in matrix.factors))
+            for owner, matrix in precision.products.items()
+        }
+        on = rows == columns
+        diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
+        for owner, matrix in precision.products.items():
+            diagonals += sparse.kron(matrix.diagonal()[:, None], np.eye(precision.count)[[owner]], "csr")
+        _devices[precision] = _Device(plain, laid_out.values.astype(np.int32), products), diagonals
+    return _devices[precision]
+
+
+@jax.jit
+def _weighted(device: _Device, coefficients: jax.Array, scale: jax.Array) -> Sum:
+    """diag(scale) (Σⱼ cⱼ Mⱼ) diag(scale), with all the plain matrices merged into one."""
+    plain = device.plain
+    exact = plain.values.astype(float) + plain.remainders
+    exact *= coefficients[device.owners] * scale[plain.entry_rows(), 0] * scale[plain.indices, 0]
+    values = jax.lax.reduce_precision(exact, 8, 23)  # a cast there and back may be optimised away
+    merged = replace(plain, values=values.astype(jnp.float32), remainders=(exact - values).astype(jnp.float32))
+    chains = [Chain((Diagonal(coefficients[j] * scale), M, Diagonal(scale))) for j, M in device.products.items()]
+    return Sum((merged, *chains))
+
+
+@jax.jit
+def _energies(device: _Device, sizes: jax.Array, scale: jax.Array, rows: jax.Array) -> jax.Array:
+    """(count,) the mean of sizeⱼ · xᵀMⱼx over the columns x of scale · rows."""
+    return (
+        jax.lax.map(lambda one: jnp.vdot(rows, _weighted(device, one, scale) @ rows), jnp.diag(sizes)) / rows.shape[1]
+    )
