@@ -66,12 +66,25 @@ def small_areas(data, repeats=10):
     )
 
 
+def routes(data):
+    graph, table = read(data / "us_counties_2016")
+    features = table.drop(columns="election").select_dtypes(float).dropna(axis=1).columns[:6]
+    is_hidden = np.random.default_rng(0).random(len(table)) < 0.7
+    model = gmrf.LatentModel(terms.Linear(features) + terms.Field(graph))
+    for method in "sparse", "matrix-free":
+        training = table.assign(election=table.election.mask(is_hidden))
+        seconds, fit = timed(partial(model.fit, training, "election", method=method))
+        errors = (fit.predict()["mean"] - table.election)[is_hidden]
+        print(f"Counties, {method}: {seconds:.1f} s; RMSE {np.sqrt(np.mean(errors**2)):.3f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     satellite(data)
     small_areas(data)
+    routes(data)
 
 
 if __name__ == "__main__":

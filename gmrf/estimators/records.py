@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from gmrf.estimators.saved_types import SAVED_PRIORS, SAVED_TYPES
+from gmrf.estimators.schema import SAVED_PRIORS, SCHEMA, SHORTCUT_MODULES, SHORTCUT_REVISION
 
 SEQUENCES = {"list": list, "tuple": tuple}
 # Values that are kept as their ISO text, each with its reader. A subclass comes before its parent.
@@ -91,18 +91,37 @@ class Encoder:
             return type(value).__name__, *value
         if type(value).__module__.startswith("numpyro.") and (name := type(value).__name__) in SAVED_PRIORS:
             return "prior", name, *(float(getattr(value, argument)) for argument in SAVED_PRIORS[name])
-        return "object", _saved_name(type(value)), _state(value)
+        return "object", *_described(value)
 
 
 class Decoder:
+    """Builds only what is asked for, so a shortcut of another revision needs none of its code."""
+
     def __init__(self, records: list[list[Any]], arrays: list[np.ndarray]) -> None:
-        self._arrays = arrays
-        self.built: list[Any] = []
-        for kind, *parts in records:  # a record refers only to earlier ones
-            self.built.append(self._build(kind, *map(self.decode, parts)))
+        self._records, self._arrays = records, arrays
+        self._built: dict[int, Any] = {}
 
     def decode(self, value: Any) -> Any:
-        return self.built[value[0]] if isinstance(value, list) else value
+        if not isinstance(value, list):
+            return value
+        if (number := value[0]) not in self._built:
+            kind, *parts = self._records[number]
+            is_object = kind == "object"
+            self._built[number] = self._object(value) if is_object else self._build(kind, *map(self.decode, parts))
+        return self._built[number]
+
+    def fields(self, value: list[int]) -> dict[str, Any]:
+        """Those of an object, or the items of a dict whose keys are text, still encoded."""
+        kind, *parts = self._records[value[0]]
+        return self.fields(parts[1]) if kind == "object" else dict(zip(parts[::2], parts[1::2], strict=True))
+
+    def _object(self, value: list[int]) -> Any:
+        name, fields = self._records[value[0]][1], self.fields(value)
+        if fields.pop("revision", 1) != SHORTCUT_REVISION and name in SCHEMA:
+            fields = {key: part for key, part in fields.items() if key not in SCHEMA[name].shortcut.split()}
+        instance = object.__new__(getattr(import_module(_module(name)), name.removeprefix("terms.")))
+        vars(instance).update({key: self.decode(part) for key, part in fields.items()})
+        return instance
 
     def _build(self, kind: str, *parts: Any) -> Any:
         match kind, parts:
@@ -146,8 +165,6 @@ class Decoder:
             case "prior", (name, *values):
                 arguments = dict(zip(SAVED_PRIORS[name], values, strict=True))
                 return getattr(import_module("numpyro.distributions"), name)(**arguments)
-            case "object", (name, state):
-                return _instance(getattr(import_module(SAVED_TYPES[name]), name.removeprefix("terms.")), state)
         return SEQUENCES[kind](parts)
 
 
@@ -159,26 +176,22 @@ def _dtype(values: pd.Series | pd.Index) -> Any:
     return values.dtype if isinstance(values.dtype, pd.CategoricalDtype) else str(values.dtype)
 
 
-def _saved_name(kind: type) -> str:
-    names = [name for name in (kind.__name__, f"terms.{kind.__name__}") if SAVED_TYPES.get(name) == kind.__module__]
-    if not names:
+def _module(name: str) -> str:
+    return f"gmrf.{SCHEMA[name].module if name in SCHEMA else SHORTCUT_MODULES[name]}"
+
+
+def _described(value: Any) -> tuple[str, dict[str, Any]]:
+    """An object's kind and its fields."""
+    kind = type(value)
+    names = {kind.__name__, f"terms.{kind.__name__}"} & {*SCHEMA, *SHORTCUT_MODULES}
+    if not (name := next((name for name in names if _module(name) == kind.__module__), None)):
         raise ValueError(
             f"gmrf's format holds only arrays, JSON and its own classes, and this has a {kind.__name__} from "
             f"{kind.__module__}. Save it with joblib.dump instead."
         )
-    return names[0]
-
-
-def _state(value: Any) -> dict[str, Any]:
-    if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined]
-    caches = {name for name in vars(value) if isinstance(getattr(type(value), name, None), cached_property)}
-    return {name: part for name, part in vars(value).items() if name not in caches}
-
-
-def _instance(kind: Any, state: dict[str, Any]) -> Any:
-    if issubclass(kind, tuple):
-        return kind(**state)
-    instance = object.__new__(kind)
-    vars(instance).update(state)
-    return instance
+    fields = {key: part for key, part in vars(value).items() if not isinstance(getattr(kind, key, 0), cached_property)}
+    if name not in SCHEMA:
+        return name, fields
+    if strangers := sorted(fields.keys() - {*SCHEMA[name].fields.split(), *SCHEMA[name].shortcut.split()}):
+        raise ValueError(f"gmrf's format has no place for {strangers} in a {name}. Save them beside it, in a dict.")
+    return name, fields | ({"revision": SHORTCUT_REVISION} if SCHEMA[name].shortcut else {})

@@ -70,9 +70,21 @@ def _rebuild(manifest: dict[str, Any], members: dict[str, bytes]) -> Any:
     arrays = [np.load(BytesIO(members[f"{n}.npy"]), allow_pickle=False) for n in range(len(members) - 1)]
     decoder = Decoder(manifest["records"], arrays)
     if manifest["version"] == 1:
-        for regressor in (part for part in decoder.built if type(part).__name__ == "GraphRegressor"):
-            regressor.bounds, regressor.bounds_ = None, (-np.inf, np.inf)  # it had none, and predicts what it did
+        _upgrade_regressors(manifest["records"], decoder)
     return decoder.decode(manifest["root"])
+
+
+def _upgrade_regressors(records: list[list[Any]], decoder: Decoder) -> None:
+    """In version 1 they had no bounds, and kept their warp inside what is now the shortcut."""
+    for number in (number for number, record in enumerate(records) if record[:2] == ["object", "GraphRegressor"]):
+        regressor, fields = decoder.decode([number]), decoder.fields([number])
+        regressor.bounds = None
+        if "data_" in fields:
+            regressor.bounds_, regressor.warp_ = (-np.inf, np.inf), None
+        if place := fields.get("model_"):
+            for key in ("fits", "flexible", "process", "warp"):
+                place = decoder.fields(place)[key]
+            regressor.warp_ = decoder.decode(place)
 
 
 def _checksum(members: dict[str, bytes]) -> bytes:

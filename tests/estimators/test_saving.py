@@ -1,5 +1,8 @@
+import inspect
+import re
 import zipfile
 from decimal import Decimal
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import gmrf
+from gmrf.estimators import records
 from gmrf.estimators.saving import _checksum
+from gmrf.estimators.schema import SCHEMA
 from tests.estimators.saved.examples import ESTIMATORS, FOLDER, fitted, new_data, outputs
 
 
@@ -125,3 +130,38 @@ def test_a_regressor_of_version_1_has_no_bounds_and_can_be_cloned():
     lower, upper = regressor.predict_interval()
     assert regressor.predict().between(lower, upper).all()
     assert "held-out R²" in str(regressor.summary())
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.gmrf")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", ["regressor", "classifier"])
+def test_a_default_estimator_opens_without_the_code_of_its_model(path, name, monkeypatch):
+    whole, expected = gmrf.load(path)[name]
+    monkeypatch.setattr(records, "SHORTCUT_REVISION", 99)
+    monkeypatch.setattr(records, "SHORTCUT_MODULES", {})
+    loaded = gmrf.load(path)[name][0]
+    assert not hasattr(loaded, "model_")
+    assert str(loaded.summary()) == str(whole.summary())
+    with pytest.warns(UserWarning, match="fitted again"):
+        found = outputs(loaded)
+    refitted = clone(whole).fit_data(whole.data_)
+    np.testing.assert_allclose(found, [expected[0], outputs(refitted)[1]], atol=1e-12)
+    if name == "regressor":
+        for given, source in ((), whole), (new_data(), refitted):
+            np.testing.assert_allclose(loaded.predict_interval(*given), source.predict_interval(*given))
+            np.testing.assert_allclose(*(fit.predict(*given, return_std=True) for fit in (loaded, source)))
+
+
+@pytest.mark.parametrize("name", SCHEMA)
+def test_the_schema_declares_every_setting_and_fitted_attribute(name):
+    module, fields, shortcut = SCHEMA[name]
+    kind = getattr(import_module(f"gmrf.{module}"), name.removeprefix("terms."))
+    source = "".join(inspect.getsource(base) for base in kind.__mro__ if base.__module__.startswith("gmrf."))
+    fitted_ones = {word for word in re.findall(r"self\.([a-z]\w*_)\b", source) if not hasattr(kind, word)}
+    assert {*inspect.signature(kind).parameters, *fitted_ones} == {*fields.split(), *shortcut.split()}
+
+
+def test_an_attribute_with_no_place_in_the_format_is_refused_and_not_lost(tmp_path):
+    estimator = fitted("LP")
+    estimator.remark = "checked"
+    with pytest.raises(ValueError, match=r"no place for \['remark'\]"):
+        gmrf.save(estimator, tmp_path / "model")

@@ -162,3 +162,35 @@ def test_a_panel_may_be_indexed_by_node_and_year(tmp_path):
 def test_bad_input_names_its_cause(term, changes, options, message):
     with pytest.raises(ValueError, match=message):
         LatentModel(term).fit(TABLE.assign(**changes), "y", **options)
+
+
+@pytest.mark.parametrize("noise_std", [None, 0])
+def test_the_matrix_free_route_lands_within_its_stated_errors_of_the_exact_one(route, noise_std):
+    graph, rng = gmrf.synthetic.grid(25), np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=625)}, graph.nodes)
+    y = table.x + gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.95)) + 0.5 * rng.normal(size=625)
+    table["y"], model = y.where(rng.random(625) < 0.6), LatentModel(terms.Linear("x") + terms.Field(graph))
+    exact, found = (model.fit(table, "y", noise_std=noise_std, method=name) for name in ("sparse", "matrix-free"))
+
+    assert exact.log_evidence_error == 0 < found.log_evidence_error < 0.01 * table.y.count()
+    assert abs(found.log_evidence - exact.log_evidence) < 4 * found.log_evidence_error
+    for name, peak in exact.mode.items():
+        assert found.mode[name] == pytest.approx(peak, abs=0.6 * exact.parameters.loc[name, "std"])
+    ours, theirs = (fit.predict(of="observation")[table.y.isna()] for fit in (found, exact))
+    assert (abs(ours["mean"] - theirs["mean"]) < 0.1 * theirs["std"]).all()
+    np.testing.assert_allclose(ours["std"], theirs["std"], rtol=0.12)
+    assert "Monte Carlo error" in str(found.summary())
+
+
+def test_a_smooth_field_on_a_graph_with_a_hub_is_never_multiplied_out():
+    star = Graph.from_edges(np.column_stack([np.zeros(30_000, int), np.arange(1, 30_001)]))  # S² has 9e8 entries
+    y = np.r_[np.nan, np.random.default_rng(0).normal(1, 1, 30_000)]
+    model = LatentModel(terms.Field(star, order=2, std=1, alpha=0.5), intercept=False)
+    fit = model.fit(pd.DataFrame({"y": y}, star.nodes), "y", noise_std=0)
+    assert fit.method == "matrix-free"
+    # The hub's row of (I − S/2)² is 5/4 at itself, and −1/√leaves at each leaf.
+    assert fit.predict().loc[0, ["mean", "std"]].tolist() == pytest.approx(
+        [y[1:].sum() / 30_000**0.5 / 1.25, 1.25**-0.5], rel=0.01
+    )
+    with pytest.raises(ValueError, match="too large"):
+        model.fit(fit.table, "y", method="sparse")

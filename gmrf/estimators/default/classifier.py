@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Model, Problem
+from gmrf.estimators.default.refitting import DefaultEstimator
 from gmrf.estimators.default.report import variance_shares
 from gmrf.estimators.default.softmax import Softmax
 from gmrf.linalg.blas_threads import one_blas_thread
@@ -16,7 +16,7 @@ PROCESSES = ("full", "features", "graph")
 SMOOTHING_TIME = 4
 
 
-class GraphClassifier(GraphEstimator):
+class GraphClassifier(DefaultEstimator):
     """The model of `GraphRegressor` on one-hot classes, and a softmax that is fitted on held-out labels.
 
     The softmax weighs the scores of the whole model, of the features alone, of the graph alone and of the
@@ -64,11 +64,13 @@ class GraphClassifier(GraphEstimator):
 
     @one_blas_thread()
     def _predict(self, data: NodeData) -> np.ndarray:
+        if (fit := self._answering(data)) is not self:
+            return fit._predict(data)
         training = self.data_
-        if self.model_ is None:
-            probabilities = self.probabilities_[0]
-        elif data.has_inputs_of(training) and np.array_equal(data.y, training.y, equal_nan=True):
+        if self._is_training(data):
             probabilities = self.probabilities_
+        elif self.model_ is None:
+            probabilities = self.probabilities_[0]
         else:
             known, values = self._centred(training), self._centred(data)
             problem = Problem.carried_over(training, known, data, values, self.method, self.seed)
@@ -84,7 +86,7 @@ class GraphClassifier(GraphEstimator):
         return (data.one_hot()[data.observed] - self.frequencies_) / self._scale
 
     def _describe(self) -> Summary:
-        if self.model_ is None:
+        if np.ptp(self.data_.y[self.data_.observed]) == 0:
             return Summary("", {}, notes=("The known labels are all of one class, so it is predicted everywhere.",))
         facts = {
             "route": "exact" if self.is_exact_ else "matrix-free",

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.blend import blend
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Problem
+from gmrf.estimators.default.refitting import DefaultEstimator
 from gmrf.estimators.default.report import linear_coefficients, r_squared, variance_shares
 from gmrf.estimators.default.warp import Logarithm
 from gmrf.estimators.least_squares import unidentified
@@ -33,7 +33,7 @@ class Forecast:
     warped_variance: np.ndarray
 
 
-class GraphRegressor(GraphEstimator):
+class GraphRegressor(DefaultEstimator):
     """Gaussian-process regression on a graph, with every weight set by marginal likelihood.
 
     The covariance adds linear terms and a Matérn kernel on the features and on their neighbourhood averages,
@@ -65,12 +65,13 @@ class GraphRegressor(GraphEstimator):
         """
         if not return_std:
             return super().predict(graph, X, y)
-        data = self._resolve(graph, X, y)
-        if self.model_ is None:
+        if (fit := self._answering(data := self._resolve(graph, X, y))) is not self:
+            return fit.predict(graph, X, y, return_std=True)
+        if self.warp_ is None:
             return data.indexed(self._predict(data)), data.indexed(self._constant_spread(data))
         forecast = self._forecast(data)
         variance = forecast.warped_variance * np.mean(self.errors_**2)
-        std = self.scale_ * np.sqrt(self._warp.moments(forecast.warped_mean, variance)[1])
+        std = self.scale_ * np.sqrt(self.warp_.moments(forecast.warped_mean, variance)[1])
         return data.indexed(self._in_units(data, forecast.mean)), data.indexed(np.where(data.is_given, 0, std))
 
     def predict_interval(self, graph: Any = None, X: Any = None, y: Any = None, *, level: float = 0.9) -> Any:
@@ -80,12 +81,13 @@ class GraphRegressor(GraphEstimator):
         """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
-        data = self._resolve(graph, X, y)
-        if self.model_ is None:
+        if (fit := self._answering(data := self._resolve(graph, X, y))) is not self:
+            return fit.predict_interval(graph, X, y, level=level)
+        if self.warp_ is None:
             return tuple(data.indexed(self._predict(data) + sign * self._constant_spread(data)) for sign in (-1, 1))
         forecast = self._forecast(data)
         reach = self._quantile(level) * np.sqrt(forecast.warped_variance)
-        ends = (self._warp.inverse(self._centre(forecast) + sign * reach) for sign in (-1, 1))
+        ends = (self.warp_.inverse(self._centre(forecast) + sign * reach) for sign in (-1, 1))
         return tuple(data.indexed(self._in_units(data, end)) for end in ends)
 
     @one_blas_thread()
@@ -93,13 +95,14 @@ class GraphRegressor(GraphEstimator):
         labels = data.y[data.observed]
         self.centre_, self.scale_ = float(labels.mean()), float(labels.std())
         self.model_, self.alpha_, self.beta_ = None, 0.0, np.inf
+        self.warp_: Any = None  # it stays so if the labels are all equal
         self.bounds_ = _checked_bounds(self.bounds, labels)
         if np.ptp(labels) == 0:
             return
         y = self._standardised(data)
         problem = Problem(Inputs.build(data), np.flatnonzero(data.observed), y, self.method, self.seed)
         model, pilot = problem.learn()
-        self.model_, self.is_exact_ = model, problem.is_exact
+        self.model_, self.warp_, self.is_exact_ = model, model.fits["flexible"].process.warp, problem.is_exact
 
         folds, means, finals = problem.folds(data), pd.DataFrame(), {}
         is_held = folds.any(axis=1)
@@ -113,12 +116,12 @@ class GraphRegressor(GraphEstimator):
                 held_out, warped_variance = (mean[:, 0], variance), posterior.variance(problem.everything)
             del posterior  # it can be large, and so can the next
         # On a heavy tail, squared errors heed only the largest labels, and the other processes fit nothing else.
-        is_heavy = isinstance(self._warp, Logarithm)
+        is_heavy = isinstance(self.warp_, Logarithm)
         self.blend_ = {"flexible": 1.0} if is_heavy else blend(model.fits, (means - y)[is_held])
         self.forecast_ = self._blended(problem, finals, warped_variance)
 
         means["model"] = means[list(self.blend_)] @ pd.Series(self.blend_)
-        errors = (self._warp(y[:, 0]) - self._centre(Forecast(means["model"].to_numpy(), *held_out))) / np.sqrt(
+        errors = (self.warp_(y[:, 0]) - self._centre(Forecast(means["model"].to_numpy(), *held_out))) / np.sqrt(
             held_out[1]
         )
         # The weights have seen the held-out labels, which shrinks those errors a little.
@@ -132,7 +135,9 @@ class GraphRegressor(GraphEstimator):
         self.shares_ = variance_shares(model.fits["full"].process, pilot)
 
     def _predict(self, data: NodeData) -> np.ndarray:
-        if self.model_ is None:
+        if (fit := self._answering(data)) is not self:
+            return fit._predict(data)
+        if self.warp_ is None:
             known = data.y if data.observed.any() else self.data_.y
             return data.filled(np.nanmedian(known))
         return self._in_units(data, self._forecast(data).mean)
@@ -140,10 +145,10 @@ class GraphRegressor(GraphEstimator):
     @boundary
     @one_blas_thread()
     def _forecast(self, data: NodeData) -> Forecast:
+        if self._is_training(data):
+            return self.forecast_
         training, model = self.data_, self.model_
         assert model is not None
-        if data.has_inputs_of(training) and np.array_equal(data.y, training.y, equal_nan=True):
-            return self.forecast_
         known, values = self._standardised(training), self._standardised(data)
         problem = Problem.carried_over(training, known, data, values, self.method, self.seed)
         posterior = problem.posterior(model, "flexible")
@@ -159,19 +164,14 @@ class GraphRegressor(GraphEstimator):
             name: problem.posterior(self.model_, name).mean(problem.everything)[:, 0]
             for name in self.blend_.keys() - means.keys()
         }
-        unwarped = means | missing | {"flexible": self._warp.moments(means["flexible"], warped_variance)[0]}
+        unwarped = means | missing | {"flexible": self.warp_.moments(means["flexible"], warped_variance)[0]}
         mean: Any = sum(share * unwarped[name] for name, share in self.blend_.items())
         return Forecast(mean, means["flexible"], warped_variance)
 
     def _centre(self, forecast: Forecast) -> np.ndarray:
         """Of the interval, among warped labels: the flexible process's mean, moved as far as the blend moves it."""
-        own = self._warp.moments(forecast.warped_mean, forecast.warped_variance)[0]
-        return forecast.warped_mean + self._warp(forecast.mean) - self._warp(own)
-
-    @property
-    def _warp(self) -> Any:
-        assert self.model_ is not None
-        return self.model_.fits["flexible"].process.warp
+        own = self.warp_.moments(forecast.warped_mean, forecast.warped_variance)[0]
+        return forecast.warped_mean + self.warp_(forecast.mean) - self.warp_(own)
 
     def _quantile(self, level: float) -> float:
         """Of the size of a standardised error: from the held-out ones, or Student's if they are too few."""
@@ -197,7 +197,7 @@ class GraphRegressor(GraphEstimator):
         return np.where(data.is_given | (self.data_.observed.sum() > 1), 0, np.inf)
 
     def _describe(self) -> Summary:
-        if self.model_ is None:
+        if self.warp_ is None:
             return Summary("", {}, notes=("The known labels are all equal, so that value is predicted everywhere.",))
         facts = {
             "route": "exact" if self.is_exact_ else "matrix-free",

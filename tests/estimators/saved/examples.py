@@ -3,11 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 from sklearn.base import clone
 
 import gmrf
+from gmrf import terms
 from gmrf.estimators.saving import VERSION
+from gmrf.latent.model import LatentFit
 from tests import dense
 
 FOLDER = Path(__file__).parent
@@ -36,12 +39,22 @@ def fitted(name):
     return estimator.fit(graph, X, y.where(np.arange(36) % 3 > 0))
 
 
+def latent_fit():
+    table = new_data(seed=0)[1].fillna("peat").assign(year=np.arange(36) % 4)
+    table["y"] = (table["size"] + np.sin(np.arange(36) / 6)).where(np.arange(36) % 3 > 0)
+    field = terms.BYM2(GRAPH, std=dist.HalfNormal(2)) + terms.Field(GRAPH, alpha=0.5) * terms.AR1("year")
+    return gmrf.LatentModel(terms.Linear(["size", "soil"]) + field).fit(table, "y")
+
+
 def outputs(estimator):
     """On the training data, and on features that follow from it."""
+    if isinstance(estimator, LatentFit):
+        return np.array([estimator.predict(table) for table in (None, estimator.table.assign(year=5))])
     predict = estimator.predict_proba if estimator.task == "classification" else estimator.predict
     return np.array([predict(), predict(X=estimator.data_.X.assign(size=estimator.data_.X["size"].abs()))])
 
 
 if __name__ == "__main__":
     fits = {name: fitted(name) for name in ESTIMATORS}
+    fits["latent"] = latent_fit()
     gmrf.save({name: (fit, outputs(fit)) for name, fit in fits.items()}, FOLDER / f"version-{VERSION}.gmrf")
