@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from gmrf.graph.ids import examples
 
 MAX_COLUMNS = 100_000
 SAMPLE = 100  # lines from which the layout is judged
+COMMENT_MARKS = ("#", "%", "//")
 SKIP_ADVICE = "If lines above the header are not part of the table, set the skip option to their number."
 
 
@@ -120,16 +122,24 @@ class Cells:
 def count_titles(path: Path, rows: list[list[str]], options: TableOptions) -> int:
     """How many of a file's first `rows` stand above its table."""
 
+    def is_remark(cells: list[str], below: list[str]) -> bool:
+        """As in "#Nodes 5" or "#1 2". A header such as "#Drug 1,Drug 2" or "#,2019" is none."""
+        if not cells[0].startswith(COMMENT_MARKS) or not rows[-1][0].isdecimal():
+            return False
+        if len(cells) != len(rows[-1]):
+            return True
+        figure = r"\d[\d.]*" if options.separator == " " else r"(?!(19|20)\d\d$)\d[\d.]*"
+        has_figure = any(re.fullmatch(figure, cell.lstrip("#%/ ")) for cell in cells[:2])
+        return has_figure and not (options.header and below[0].isdecimal())
+
     def is_title(cells: list[str]) -> bool:
         filled = [bool(cell.strip(' \t"')) for cell in cells]
-        is_remark = cells[0].startswith(("#", "%")) and rows[-1][0].isdecimal()  # as in "#Nodes 5"
-        if is_remark and (len(cells) != len(rows[-1]) or re.search(r"(?<!\w)\d", " ".join(cells))):
-            return True
         return sum(filled) == 1 and filled != [False, True]  # which heads an unnamed index and one column
 
     if not rows:
         raise ValueError(f"{path} is empty.")
-    count = next((row for row, cells in enumerate(rows) if not is_title(cells)), 0) if options.skip is None else 0
+    is_above = (is_title(cells) or is_remark(cells, below) for cells, below in pairwise([*rows, [""]]))
+    count = next((row for row, above in enumerate(is_above) if not above), 0) if options.skip is None else 0
     if len(rows[count]) > MAX_COLUMNS:
         raise ValueError(f"{path} has {len(rows[count]):,} columns, and a table may have at most {MAX_COLUMNS:,}.")
     return count

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gmrf.graph import build
 from gmrf.graph.ids import examples
-from gmrf.io.cells import SAMPLE, SKIP_ADVICE, Cells, TableOptions
+from gmrf.io.cells import COMMENT_MARKS, SAMPLE, SKIP_ADVICE, Cells, TableOptions
 from gmrf.io.columns import NUMBER, as_numbers, as_text, refuse_cells
 from gmrf.io.text import text_cells
 
@@ -22,7 +22,11 @@ _SOURCE = re.compile(r"(?i)#?(source|src|from|origin|focal)[ _.]?(node)?[ _.]?(i
 _TARGET = re.compile(r"(?i)(target|tgt|dst|dest|destination|to|neighbou?r)[ _.]?(node)?[ _.]?(id)?")
 # These name the ends in a header, but are just as likely to be ids.
 _SHORT_NAMES = [("u", "v"), ("i", "j"), ("node1", "node2"), ("node_1", "node_2"), ("id1", "id2")]
-_UNIT = r"(?i)[(\[<]\D*[)\]>]|-+|ids?|names?|codes?|units?|text|str(ing)?|int(eger)?(32|64)?|n/a"
+_ID_KIND = r"(?i)[(\[<]\D*[)\]>]|-+|n/a|(id|name|code|node|unit|text|str(ing)?|int(eger)?(32|64)?)s?"
+_UNIT = (
+    r"(?i)[(\[<]\D*[)\]>]|[%$€£]|([ckm]?[mgs]|mi|ft|h|sec|min|mph|usd|eur|gbp|(kilo)?met(er|re)|mile|second|minute|"
+    r"hour|day|year|count|number|int(eger)?|float|double)s?(32|64|/\w+)?"
+)
 _NETWORKX = re.compile(rb"(?:[#%].*\n|\s)*+[^{\n]+([ \t,;|])\{(?:['\"].*)?\}[ \t]*(?:\n|$)")
 
 Column = str | int
@@ -36,7 +40,9 @@ def edge_cells(path: Path, data: bytes, options: TableOptions) -> Cells:
     cells = text_cells(path, quoted, replace(options, separator=line[1].decode(), decimal="."))
     if cells.frame.shape[1] != 3:
         raise ValueError(f"{cells.where(0)}: the ids hold the separator. Write this list with another delimiter.")
-    frame, attributes = cells.frame[["1", "2"]], cells.frame["3"]
+    frame, attributes = cells.frame[["1", "2"]].assign(weight="1"), cells.frame["3"]
+    while not (flat := attributes.str.replace(r"(.)\{([^{}]*: [^{}]*)?\}", r"\1dict", regex=True)).equals(attributes):
+        attributes = flat  # the keys of an inner dict are not the edge's
     for name in dict.fromkeys(re.findall(r"[{ ]'([^'\n]+)': ", "\n".join(attributes.unique()))):
         pattern = rf"""[{{ ]'{re.escape(name)}': (?:np\.\w+\()?('[^']*'|"[^"]*"|[^,)}}]*)"""
         values = attributes.str.extract(pattern, expand=False).str.replace(r"""^['"]|['"]$""", "", regex=True)
@@ -76,6 +82,11 @@ def read_edges(
         as_typed = replace(cells, options=replace(cells.options, missing=()))
         types = as_text(as_typed, cells.ids(edge_type))
     return build.Edges(*build.number_edges(build.endpoints(pairs), nodes, str(cells.path)), weights, types)
+
+
+def names_ends(names: list[str]) -> bool:
+    """Whether a row reads like the header of an edge list."""
+    return bool(_usual_ends(names)) or tuple(name.casefold() for name in names[:2]) in _SHORT_NAMES
 
 
 def _usual_ends(names: Sequence[str]) -> list[str] | None:
@@ -149,9 +160,9 @@ def _refuse_units(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> 
         return
     head = cells.frame.head(SAMPLE)
     is_number = head.apply(lambda column: column.str.fullmatch(NUMBER["."]))
-    is_word = ~is_number.iloc[0] & ~head.iloc[0].isin(cells.options.missing_words)
-    heads_numbers = is_word & is_number.iloc[1:].all() & (len(head) > 1)
-    is_odd = heads_numbers[ids.index].all() or heads_numbers.drop(ids.index).any() or ids.str.fullmatch(_UNIT).all()
+    heads_numbers = is_number.iloc[1:].all() & (len(head) > 1)
+    has_unit = (heads_numbers & head.iloc[0].str.fullmatch(_UNIT)).drop(ids.index).any()
+    is_odd = heads_numbers[ids.index].all() or has_unit or ids.str.fullmatch(_ID_KIND).all()
     if is_odd and not pairs.iloc[1:].isin(ids.tolist()).any(axis=None):
         raise ValueError(
             f"{cells.where(0)}: {examples(head.iloc[0])} look like units or types, not an edge. Remove that line."
@@ -161,10 +172,11 @@ def _refuse_units(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> 
 def _refuse_comments(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> None:
     """A line such as `#1 2` is a comment, unless the file shows that ids may start so, as hashtags do."""
     (_, sources), (_, targets) = pairs.items()
-    for mark in "#%":
-        if nodes is None and (is_marked := sources.str.startswith(mark)).any():
+    for mark in COMMENT_MARKS if nodes is None else ():
+        if (is_marked := sources.str.startswith(mark)).any():
             bare, others = sources[is_marked].str.lstrip(mark), pd.concat([sources[~is_marked], targets[~is_marked]])
-            is_doubtful = cells.options.separator == " " or bare.isin(others).any() or others.str.isdecimal().all()
+            is_apart = others.str.isdecimal().all() or not targets[is_marked].isin(others).any()
+            is_doubtful = cells.options.separator == " " or is_apart or bare.isin(others).any()
             if is_doubtful and len(others) and not targets.str.startswith(mark).any():
                 fault = "starts like a comment. Remove the line or, if that is an id, list every id in nodes."
                 refuse_cells(cells, sources, is_marked, fault)

@@ -68,7 +68,7 @@ def listed_edges(
         edges = spatial.read_neighbours(path, data)
     else:
         cells = read_cells(path, options, "edges") if kind in BINARY_TABLES else edge_cells(path, data, options)
-        if ends is not None or (square := matrix_in(cells)) is None:
+        if any(name is not None for name in (ends, weight, edge_type)) or (square := matrix_in(cells)) is None:
             return read_edges(cells, nodes, weight, edge_type, ends)
         edges = square
     if weight is not None or edge_type is not None:

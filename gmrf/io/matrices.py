@@ -15,8 +15,10 @@ from gmrf.graph.build import MAX_EDGES, Edges
 from gmrf.graph.ids import MAX_NODES
 from gmrf.io.cells import Cells
 from gmrf.io.columns import NUMBER, as_numbers
-from gmrf.io.edge_lists import MATRIX_ADVICE
+from gmrf.io.edge_lists import MATRIX_ADVICE, names_ends
 from gmrf.io.storage import file_format, read_bytes, reading
+
+_TRUTHS = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 
 
 def read_features(path: PathLike) -> sparse.csr_array:
@@ -60,20 +62,27 @@ def matrix_in(cells: Cells) -> Edges | None:
         return None
     above = frame.columns.tolist() if cells.has_header else frame.iloc[0].tolist()
     beside = frame.iloc[1 - cells.has_header :, 0].astype(str).tolist()
-    is_framed = sorted(above[1:]) == sorted(beside) and not re.fullmatch(NUMBER["."], above[0])
+    if above[1:] in ([f"V{place + 1}" for place in range(len(beside))], [f"X{name}" for name in beside]):
+        above[1:] = beside  # R's names for columns that have none, or have numbers
+    is_framed = sorted(above[1:]) == sorted(beside) and not re.fullmatch(NUMBER["."], _TRUTHS.get(above[0], above[0]))
     size = frame.shape[1] - is_framed
-    body = replace(cells, frame=frame.iloc[-size:, -size:], is_typed=None)
-    if not 3 <= size <= len(frame):
+    if not 3 <= size <= len(frame) or (names_ends(above) and not is_framed):
         return None
+    is_typed = None if cells.is_typed is None else cells.is_typed.iloc[-size:, -size:]
+    body = replace(cells, frame=frame.iloc[-size:, -size:], is_typed=is_typed)
+    if body.frame.iat[0, 0] in _TRUTHS:
+        body = replace(body, frame=body.frame.replace(_TRUTHS))
     try:
         W = np.column_stack([as_numbers(body, column) for _, column in body.frame.items()])
     except ValueError:
         return None
-    ids = beside if is_framed else above if spare_rows else None
+    is_named = spare_rows and above != [f"V{place + 1}" for place in range(size)]
+    ids = beside if is_framed else above if is_named else None
     if ids is None or len(set(ids)) == size:
         W = W[:, pd.Index(above[1:]).get_indexer(beside)] if is_framed else W
         is_binary = np.isin(W, (0, 1)).all() and (size > 4 or is_framed or not spare_rows)
-        if is_binary or np.array_equal(W, W.T) or (is_framed and not W.diagonal().any()):
+        may_be_edges = size <= 4 and not is_framed and np.ptp(W.diagonal()) > 0 and not (W[:, :2] % 1).any()
+        if is_binary or (np.array_equal(W, W.T) and not may_be_edges) or (is_framed and not W.diagonal().any()):
             return Edges.of_matrix(sparse.coo_array(W)).named(ids)
     if not spare_rows and not W.diagonal().any():
         raise ValueError(f"{cells.path} {MATRIX_ADVICE}")

@@ -15,7 +15,9 @@ from gmrf.io.columns import NUMBER, as_numbers_or_text, as_text, checked_numbers
 from gmrf.io.tables import read_cells
 
 _ID_NAMES = ("node", "node_id", "id")
-_LIKE_AN_ID = re.compile(r"(?i)(.*[_ .]|geo)?(id|fips)\d*")
+_LIKE_AN_ID = re.compile(
+    r"(?i)(?!parent)((.*[_ .]|geo)?(id|fips)|.*(?-i:[a-z]I[dD])|.+[_ .]code|county|tract|zip|ward|station|site)\d*"
+)
 
 
 def read_nodes(
@@ -30,7 +32,7 @@ def read_nodes(
     Ids stay as typed. Every other column is float64 or text, with NaN where a cell is unknown.
 
     Args:
-        id_column: by default the one called node, node_id or id, or else the first.
+        id_column: by default the one called node, node_id or id, or else the first that is not row numbers.
         columns: the ones to read, named in any letter case and returned under these names; by default all.
         text: columns that stay text even if they look like numbers, such as class codes.
         options: see `TableOptions`.
@@ -89,15 +91,28 @@ def _id_column(cells: Cells) -> str:
         return usual[0]
     if names[0] or len(names) < 2 or not (numerals := frame[""].astype(str)).str.fullmatch(r"0|[1-9]\d{0,8}").all():
         return names[0]
-    rows = numerals.astype(int)
-    if rows.is_monotonic_increasing and rows.iloc[0] <= 1 and rows.iloc[-1] - rows.iloc[0] == len(rows) - 1:
+    rows = numerals.astype(int).to_numpy()
+    is_run = (np.diff(rows) == 1).all()
+    if is_run and rows[0] <= 1 and cells.line is not None:  # as pandas and R number a whole table in text
         return ""
-    for name in [*filter(_LIKE_AN_ID.fullmatch, names), names[1]]:
+    is_dense = rows.max() < 10 * len(rows)  # as row numbers are, and codes such as FIPS are not
+    for name in [*filter(_LIKE_AN_ID.fullmatch, names), *names[1:2] * int(is_dense)]:
         values = frame[name].astype(str)
-        is_counted, is_measured = values.str.isdecimal().all(), values.str.fullmatch(NUMBER["."]).any()
-        may_be_ids = _LIKE_AN_ID.fullmatch(name) or not is_measured or (is_counted and rows.is_monotonic_increasing)
-        if may_be_ids and values.is_unique:
+        is_text = not values.str.fullmatch(NUMBER["."]).any()
+        if not values.is_unique or values.isna().any() or values.eq("").any():
+            continue
+        if _LIKE_AN_ID.fullmatch(name):
+            is_sure = is_dense or ((is_run or re.search(r"(?i)fips|geoid", name)) and not values.isin(numerals).any())
+        elif is_text or (values.str.isdecimal().all() and (np.diff([rows, values.astype(float)]) > 0).all()):
+            is_sure = is_text and not re.search(r"(?i)name|parent", name)
+        else:
+            continue
+        if is_sure:
             return name
+        raise ValueError(
+            f"{cells.path}: the ids may be the unnamed first column ({examples(numerals)}) or, if those are row "
+            f"numbers, column {name!r}. Set the id_column option to '' or to {name!r}."
+        )
     return ""
 
 

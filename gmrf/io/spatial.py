@@ -11,9 +11,10 @@ from gmrf.graph.build import Edges
 from gmrf.graph.ids import check_size
 from gmrf.io.cells import SAMPLE, TableOptions
 from gmrf.io.edge_lists import Column, read_edges
+from gmrf.io.storage import file_format
 from gmrf.io.text import text_cells
 
-_HEADER = re.compile(rb"\s*(?:0[ \t]+([1-9]\d*)(?:[ \t].*)?|(\d+)[ \t]*)(?:\n|$)")  # "n", or "0 n map id-column"
+_HEADER = re.compile(rb"\s*(?:\d+[ \t]+)?(\d+)(?:[ \t].*)?(?:\n|$)")  # "n", or "flag n map id-column"
 
 
 def is_neighbour_list(data: bytes) -> bool:
@@ -32,6 +33,8 @@ def is_neighbour_list(data: bytes) -> bool:
 def read_neighbours(path: Path, data: bytes) -> Edges:
     """Each node's id and count, then its neighbours: on the same line or, as in GAL, on the next."""
     header = _HEADER.match(data)
+    if header and len(header[0].split()) > 1 and file_format(path) != ".gal":  # a node, as in "0 2 1 3"
+        header = None
     start = header.end() if header else 0
     numbered = enumerate(data[start:].decode().split("\n"), data.count(b"\n", 0, start) + 1)
     lines = ((number, line.split()) for number, line in numbered if line.strip())
@@ -50,7 +53,7 @@ def read_neighbours(path: Path, data: bytes) -> Edges:
         neighbours[node], places[node] = listed, number
     if not neighbours:
         raise ValueError(f"{path} lists no nodes.")
-    if header and (size := int(header[1] or header[2])) != len(neighbours):
+    if header and (size := int(header[1])) != len(neighbours):
         raise ValueError(f"{path}, line 1: the header counts {size:,} nodes, but {len(neighbours):,} are listed.")
 
     nodes, others = pd.Index(list(neighbours), str), [other for listed in neighbours.values() for other in listed]
@@ -65,9 +68,9 @@ def read_gwt(
     path: Path, data: bytes, options: TableOptions, nodes: pd.Index | None, weight: Column | None, kind: Column | None
 ) -> Edges:
     """An edge list under a line that counts the nodes, islands too."""
-    if not (header := _HEADER.match(data)) or re.fullmatch(rb"\s*0\s+\d+\s+[\d.]+\s*", header[0]):
+    if not (header := _HEADER.match(data)) or re.fullmatch(rb"\s*(\d+\s+\d+|[1-9]\d*)\s+[\d.eE+-]+\s*", header[0]):
         raise ValueError(f"{path}, line 1: a GWT file starts with its number of nodes, as in '0 49 map id'.")
-    check_size(size := int(header[1] or header[2]))
+    check_size(size := int(header[1]))
     cells = text_cells(path, data, replace(options, separator=" ", skip=header[0].count(b"\n"), header=False))
     cells = replace(cells, frame=cells.frame.rename(columns={"3": "weight"}))
     edges = read_edges(cells, nodes, "weight" if str(weight) == "3" else weight, kind, ("1", "2"))

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +45,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _sheet_cells(path: Path, options: TableOptions, subject: str) -> Cells:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     rows = _read_sheet(path, options, subject)
-    shown = pd.DataFrame([list(map(_as_shown, row)) for row in rows.values()], dtype=str).fillna("")
-    is_typed = pd.DataFrame([[isinstance(cell.value, float) for cell in row] for row in rows.values()]).eq(True)
+    grid = list(zip(*zip_longest(*rows.values(), fillvalue=EMPTY_CELL), strict=True))
+    shown = pd.DataFrame([list(map(_as_shown, row)) for row in grid], dtype=str)
+    is_typed = pd.DataFrame([[isinstance(cell.value, float) for cell in row] for row in grid])
     titles, lines = count_titles(path, shown.head(SAMPLE).to_numpy().tolist(), options), list(rows)
     shown, is_typed = (part.iloc[titles:].reset_index(drop=True) for part in (shown, is_typed))
     title_line = lines[titles - 1] if titles else None

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gmrf.io.cells import SAMPLE, SKIP_ADVICE, Cells, TableOptions, count_titles
+from gmrf.io.cells import COMMENT_MARKS, SAMPLE, SKIP_ADVICE, Cells, TableOptions, count_titles
 
 _COMMENT = rb"[#%]+(?:[ \t].*)?$"
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
@@ -37,7 +37,7 @@ def text_cells(path: Path, data: bytes, options: TableOptions, stays_text: Stays
     lines = [data.count(b"\n", 0, start + offset) + 1 for offset, _ in head[: titles + 1]]
     text = _Text(path, data[start + head[titles][0] :], separator, has_comments, len(head[titles][1]), lines[-1])
     text = text.tidied() if text.is_untidy() else text
-    title_line = lines[-2] if titles and not head[titles - 1][1][0].startswith(("#", "%")) else None
+    title_line = lines[-2] if titles and not head[titles - 1][1][0].startswith(COMMENT_MARKS) else None
     if stays_text is not None and options.header is not False:
         with suppress(pa.ArrowInvalid):  # some column needs a closer look
             return Cells(path, options, text.with_numbers(options, stays_text), text.line, title_line, True).pruned()
@@ -114,6 +114,8 @@ class _Text:
             # A point may stand between thousands, until a cell shows otherwise. As whole numbers, such cells fail.
             types[count(r"\.") == count(r"^-?[1-9]\d?\d?\.\d{3}$")] = pa.int64()
         is_number &= ~pd.Index(names).isin(stays_text(names))
+        if self.separator != b"," or b'"' in self.data:
+            is_number[np.flatnonzero(count(r"\.0+$"))[:1]] = False  # as text, 1.0 still shows the decimal mark
         chosen = {str(place): types[place] for place in np.flatnonzero(is_number)}
         table = self._split(chosen, options.missing_words, skip=1)
         return _frame(self._checked(table, skip=1)).set_axis(names, axis=1).set_axis(pd.RangeIndex(len(table)) + 1)

@@ -49,6 +49,11 @@ WRITERS = {
     "matrix.csv": pd.DataFrame(W).to_csv,
     "matrix.parquet": pd.DataFrame(W).rename(columns=str).to_parquet,
     "matrix.xlsx": lambda path: pd.DataFrame(W).to_excel(path, index=False, header=False),
+    "truths.csv": lambda path: pd.DataFrame(W > 0).to_csv(path, index=False, header=False),
+    "truths.xlsx": pd.DataFrame(W > 0).to_excel,
+    "from_r.csv": lambda path: pd.DataFrame(W).rename(columns=lambda place: f"V{place + 1}").to_csv(path),
+    "from_r_bare.csv": lambda path: pd.DataFrame(W, columns=range(1, 13)).add_prefix("V").to_csv(path, index=False),
+    "from_r_named.csv": pd.DataFrame(W).add_prefix("X").to_csv,
     "edges.xlsx": lambda path: EDGES.to_excel(path, index=False),
     "general.mtx": lambda path: scipy.io.mmwrite(path, sparse.coo_array(W), symmetry="general"),
     "pattern.mtx": lambda path: scipy.io.mmwrite(path, sparse.coo_array(W), field="pattern"),
@@ -117,6 +122,18 @@ def test_ids_are_kept_as_typed(saved):
         ("#Nodes 3\n#1 3\n1 2\n2 3\n", {}),
         ("%Made by hand\n1,2\n2,3\n", {}),
         ("#from,to\n1,2\n2,3\n", {}),
+        ("//Nodes 3\n1 2\n2 3\n", {}),
+        ("#Nodes 2000\nsource target\n1 2\n2 3\n", {"header": True}),
+        ("#Drug 1\tDrug 2\tscore\n1\t2\t1\n2\t3\t1\n", {"weight": "score"}),
+        ("a b {}\nb c {}\n", {"weight": "weight"}),
+        (
+            "a b {'was': {'in': {'weight': 5}, 'weight': 7}, 'weight': 1}\nb c {'x': {'weight': 2}}\n",
+            {"weight": "weight"},
+        ),
+        ("FALSE TRUE FALSE\nTRUE FALSE TRUE\nFALSE TRUE FALSE\n", {}),
+        ('"","V1","V2","V3"\n"1",0,1,0\n"2",1,0,1\n"3",0,1,0\n', {}),
+        (",source,mid,target\nsource,0,1,0\nmid,1,0,1\ntarget,0,1,0\n", {}),
+        ("0 1 1\n1 2 0 2\n2 1 1\n", {}),
         ("#a #b\n#b #c\n", {}),
         ('"a 1" "b 2"\n"b 2"  "c 3"\n', {}),
         ("a b {}\nb c {'colour': 'light blue', 'pair': (1, 2)}\n", {}),
@@ -144,6 +161,7 @@ def test_an_edge_list_is_found_in_many_layouts(saved, text, options):
             "g.csv",
             {"weight": "km", "edge_type": "kind"},
         ),
+        ("1 3 map id\na b 1.5\nb c 2\n", "edges.gwt", {"weight": "weight"}),
         ("0 3 map id\na b 1.5\nb c 2\n", "edges.gwt", {"weight": "weight"}),
     ],
 )
@@ -172,7 +190,10 @@ def test_weights_and_types_are_read_only_when_asked_for(saved, text, name, optio
         ("0,1,0,1,0\n" * 8, {}, "like a matrix"),
         ("0,1,0\n1,?,1\n0,1,0\n", {}, "like a matrix"),
         ("0,2,3\n1,0,4\n2,5,0\n", {}, "like a matrix.* ends option"),
-        ("0,1,1\n1,0,0\n1,0,0\n", {"weight": 3}, "no columns.* ends option"),
+        ("0,1,1,0\n1,0,0,0\n1,0,0,1\n0,0,1,0\n", {"weight": 3}, "like a matrix.* ends option"),
+        ("3\n1 1 2\n2 2 1 3\n3 1 2\n", {"weight": 3}, "no columns.* ends option"),
+        ("source,target\na,b\n#x,y\nb,c\n", {}, "line 3: '#x' .* like a comment"),
+        ("//Nodes 3\na b\nb c\n", {}, "line 1: '//Nodes' .* like a comment"),
         ("source,target,length\nnode,place,km\na,b,1\nb,c,2\n", {}, "line 2: .* units"),
         ("source,target\nFIPS,FIPS\n1,2\n2,3\n", {}, "line 2: .* units"),
         ("source,target\n(name),(name)\na,b\nb,c\n", {}, "line 2: .* units"),
@@ -248,6 +269,7 @@ def test_the_islands_that_a_gwt_header_counts_are_kept_or_reported(saved):
         ("3\na 1\nb\nb 1\na\n", "w.gal", "line 1: the header counts 3 nodes, but 2"),
         ("2\na 1\nb\na 1\nb\n", "w.gal", "line 5: node 'a' is listed twice"),
         ("0 1 1.5\n1 2 1.5\n", "w.gwt", "line 1: a GWT file starts"),
+        ("1 2 1e-3\n2 1 1e-3\n", "w.gwt", "line 1: a GWT file starts"),
         (b"ID;UTM\n\0\0", "w.swm", r"ArcGIS weights file \(.swm\)"),
         (b"\x03\0\0", "w.dbf", "dBase"),
     ],
@@ -255,3 +277,27 @@ def test_the_islands_that_a_gwt_header_counts_are_kept_or_reported(saved):
 def test_a_bad_spatial_file_is_refused_by_its_cause(saved, text, name, message):
     with pytest.raises(ValueError, match=message):
         read_graph(saved(text, name))
+
+
+@pytest.mark.parametrize("word", ["unknown", "-", "pending"])
+def test_a_word_in_an_unused_column_does_not_cost_the_first_edge(saved, word):
+    assert read_graph(saved(f"source,target,year\na,b,{word}\nc,d,1999\nd,e,2001\n")).num_edges == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "nodes"),
+    [
+        ("source,target,weight\n0,1,2\n1,0,3\n2,3,0\n", {}, "0123"),
+        ("u,v,w\n0,1,2\n1,0,3\n2,3,0\n", {}, "0123"),
+        ("a,b,km\n5,1,2\n1,5,3\n2,3,5\n", {"weight": "km"}, "1235"),
+        ("1,2,3\n2,3,4\n3,4,5\n", {}, "1234"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gmrf.graph.GraphWarning")
+def test_three_edges_that_happen_to_be_symmetric_are_no_matrix(saved, text, options, nodes):
+    assert read_graph(saved(text), **options).nodes.tolist() == list(nodes)
+
+
+def test_the_stored_numbers_of_a_matrix_are_left_alone(tmp_path):
+    pd.DataFrame(1.234 * W).to_excel(tmp_path / "w.xlsx")
+    np.testing.assert_array_equal(read_graph(tmp_path / "w.xlsx", decimal=",").adjacency.toarray(), 1.234 * W)

@@ -191,12 +191,68 @@ def test_sparse_features_are_read_and_checked(tmp_path):
         read_features(path)
 
 
-@pytest.mark.parametrize("name", ["filtered.parquet", "filtered.csv"])
-@pytest.mark.parametrize("ids", [["a", "b", "c", "d"], [1001, 1003, 1005, 1007]])
-def test_the_row_numbers_of_a_filtered_table_are_not_its_ids(tmp_path, name, ids):
-    frame = pd.DataFrame({"county": ids, "x": [1.5, -1, 2.5, 3]}).query("x > 0")
-    getattr(frame, "to_" + name.split(".")[1])(tmp_path / name)
-    assert read_nodes(tmp_path / name).rename(str).x.to_dict() == frame.set_index("county").rename(str).x.to_dict()
+FIPS = [1001, 1003, 1005, 1007]
+COUNTIES = pd.DataFrame({"pop": [55, 203, 26, 22], "name": list("pqrs"), "x": [1.5, -1, 2.5, 3]})
+
+
+def stored(frame, path):
+    {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}[path.suffix](path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.xlsx"])
+@pytest.mark.parametrize(
+    ("column", "ids", "place", "rows"),
+    [
+        ("sensor", list("abcd"), 0, [0, 2, 3, 7]),
+        ("county", list("abcd"), 0, [0, 2, 3, 7]),
+        ("county", FIPS, 0, [7, 2, 0, 3]),
+        ("tract", FIPS, 2, [0, 2, 3, 7]),
+        ("userId", FIPS, 2, [0, 2, 3, 7]),
+        ("county", FIPS, 3, [2000, 2001, 2002, 2003]),
+        ("GEOID", FIPS, 3, [70, 900, 2002, 2003]),
+    ],
+)
+def test_the_row_numbers_of_a_filtered_table_are_not_its_ids(tmp_path, name, column, ids, place, rows):
+    frame = COUNTIES.set_axis(rows)
+    frame.insert(place, column, ids)
+    assert read_nodes(stored(frame, tmp_path / name)).rename(str).index.tolist() == list(map(str, ids))
+
+
+def test_rows_from_one_on_are_left_over_in_parquet_and_are_ids_from_r(tmp_path):
+    frame = COUNTIES.assign(county=FIPS).iloc[1:]
+    assert read_nodes(stored(frame, tmp_path / "t.parquet")).index.tolist() == FIPS[1:]
+    assert read_nodes(stored(frame, tmp_path / "t.csv")).index.tolist() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.xlsx"])
+@pytest.mark.parametrize("second", ["pop", "name", "parent_id"])
+def test_codes_in_an_unnamed_column_are_the_ids(tmp_path, name, second):
+    frame = COUNTIES.assign(parent_id=np.roll(FIPS, 1)).set_axis(FIPS)[[second, "x"]]
+    assert read_nodes(stored(frame, tmp_path / name)).rename(int).index.tolist() == FIPS
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "rows"),
+    [
+        ("area", FIPS, [1, 2, 4, 7]),
+        ("county", list("abcd"), FIPS),
+        ("twin_id", FIPS[::-1], FIPS),
+        ("name", list("abcd"), [1, 2, 4, 7]),
+    ],
+)
+def test_two_columns_that_may_be_the_ids_are_refused(tmp_path, column, values, rows):
+    path = stored(pd.DataFrame({column: values, "x": 1.5}, rows), tmp_path / "t.csv")
+    with pytest.raises(ValueError, match=f"id_column option to '' or to '{column}'"):
+        read_nodes(path)
+    assert read_nodes(path, id_column="").rename(int).index.tolist() == rows
+
+
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize("names", ["#,name,2019", "#id,2018,2019", "%code,Dose 1,Dose 2"])
+def test_a_header_may_start_like_a_comment(saved, names, header):
+    table = read_nodes(saved(f"{names}\n1,5,6\n2,7,8\n"), header=header)
+    assert (table.columns.tolist(), table.index.tolist()) == (names.split(",")[1:], ["1", "2"])
 
 
 @pytest.mark.parametrize("decimal", [",", None])
@@ -208,9 +264,10 @@ def test_stored_numbers_are_left_alone(tmp_path, decimal):
         assert read_nodes(tmp_path / name, decimal=decimal).loc["a"].tolist() == [1.234, 0.5, 1.234]
 
 
-def test_points_in_one_column_make_the_commas_of_another_thousands(saved):
-    for text in ('node,income,rate\na,"54,487",1.5\n', 'node,rate,income\na,1.5,"54,487"\n'):
-        assert read_nodes(saved(text)).loc["a"].to_dict() == {"income": 54487, "rate": 1.5}
+@pytest.mark.parametrize("rate", [1.5, 1.0])
+def test_points_in_one_column_make_the_commas_of_another_thousands(saved, rate):
+    for text in (f'node,income,rate\na,"54,487",{rate}\n', f'node,rate,income\na,{rate},"54,487"\n'):
+        assert read_nodes(saved(text)).loc["a"].to_dict() == {"income": 54487, "rate": rate}
 
 
 def test_a_formula_with_no_stored_value_is_named(tmp_path):
