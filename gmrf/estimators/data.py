@@ -14,7 +14,7 @@ from gmrf.graph import Graph
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns
-from gmrf.graph.wild_values import listing, reported, wild_values
+from gmrf.graph.wild_values import RECURRING, listing, reported, slips, wild_values
 from gmrf.inference import smooth_features
 
 TASKS = ("auto", "regression", "classification")
@@ -67,19 +67,28 @@ class NodeData:
         if X is not None or graph not in (None, self.graph):
             graph = graph or self.graph
             normalized_adjacency(graph)
-            table, cautions = without_wild_cells(graph, self.encoder.matched(feature_table(graph, X)))
+            table = self.encoder.matched(feature_table(graph, X))
             is_pandas = _is_pandas(X, y) or (X is None and self.is_pandas)
             unlabelled = replace(self, y=np.full(graph.num_nodes, np.nan), set_aside=None, is_pandas=is_pandas)
-            data = replace(unlabelled, graph=graph, X=table, cautions=cautions + self.encoder.unseen(table))
-            if _are_equal(graph, self.graph) and _have_equal_cells(data.features, self.features):
+            data = replace(unlabelled, graph=graph, X=table, cautions=self.encoder.unseen(table))
+            # Cells are compared as given first, because a model from 0.1.0 was fitted on its wild ones.
+            if not (is_fitted := data._has_values_of(self)):
+                table, cautions = without_wild_cells(graph, table, dict(self.encoder.dates))
+                if cautions:
+                    data = replace(data, X=table, cautions=cautions + data.cautions)
+                    is_fitted = data._has_values_of(self)
+            if is_fitted:
                 data = replace(self, is_pandas=is_pandas, cautions=data.cautions)
         if y is None:
             return data
         return data.with_labels(_labels(data.graph, y, self.classes), set_aside=None)._without_wild_labels()
 
+    def _has_values_of(self, other: "NodeData") -> bool:
+        return _are_equal(self.graph, other.graph) and _have_equal_cells(self.features, other.features)
+
     def _without_wild_labels(self) -> "NodeData":
-        """A code for "unknown" is refused. Any other wild label stays at its own node, and informs no other."""
-        codes, others = ([], []) if self.classes is not None else wild_values(self.y)
+        """A code for "unknown" is refused. A slip stays at its own node, and informs no other."""
+        codes, far = ([], []) if self.classes is not None else wild_values(self.y)
         if codes:
             rows = np.flatnonzero(np.isin(self.y, codes))
             raise ValueError(
@@ -87,12 +96,14 @@ class NodeData:
                 f"{listing(self.y[rows], self.graph.nodes[rows])}. Replace them with NaN or, for a file, list "
                 f"{codes[0]:.12g} in the missing option. If they are true values, give y in other units."
             )
-        if not others:
+        if not far:
             return self
-        is_wild = np.isin(self.y, others)
-        cells = listing(self.y[is_wild], self.graph.nodes[is_wild])
-        cautions = self.cautions + reported([f"Learned nothing from labels that lie far from all the others: {cells}."])
-        aside = np.where(is_wild, self.y, np.nan)
+        is_wild = np.isin(self.y, slips(self.y, far))
+        is_kept = np.isin(self.y, far) & ~is_wild
+        wild, kept = (listing(self.y[mask], self.graph.nodes[mask]) for mask in (is_wild, is_kept))
+        notes = [f"Learned nothing from labels that lie far from all the others: {wild}."] if wild else []
+        cautions = self.cautions + reported([*notes, RECURRING.format("labels", kept)] if kept else notes)
+        aside = np.where(is_wild, self.y, np.nan) if wild else None
         return self.with_labels(np.where(is_wild, np.nan, self.y), set_aside=aside, cautions=cautions)
 
     def with_labels(self, y: np.ndarray, **changes: Any) -> "NodeData":

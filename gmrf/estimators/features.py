@@ -8,11 +8,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy.sparse import csr_array, issparse
 
-from gmrf.estimators.dates import as_days, date_format
+from gmrf.estimators.dates import as_days, date_format, wild_dates
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
 from gmrf.graph.values import node_columns
-from gmrf.graph.wild_values import blanked, reported
+from gmrf.graph.wild_values import blanked, listing, reported
 
 MAX_CATEGORIES = 1000
 MAX_DENSE_CELLS = 10**9
@@ -58,7 +58,7 @@ class FeatureEncoder:
         has_names = isinstance(X, pd.DataFrame)
         columns = tuple(X.columns) if has_names else tuple(f"x{position}" for position in range(X.shape[1]))
         texts = [name for name in columns if has_names and _is_text(X[name])]
-        dates = tuple((name, spelling) for name in texts if (spelling := date_format(X[name])))
+        dates = tuple(_date_formats(X).items()) if has_names else ()
         categories = {name: _categories(X[name]) for name in texts if name not in dict(dates)}
         names = tuple(
             f"{name}" if value is None else f"{name}={value}"
@@ -135,8 +135,11 @@ def feature_table(graph: Graph, X: Any) -> Any:
     return node_columns(graph, X, "X", allow_missing=True).copy()
 
 
-def without_wild_cells(graph: Graph, X: Any) -> tuple[Any, tuple[str, ...]]:
-    """X from `feature_table`, with the mean of the rest of its column in each wild cell; and a note that names them."""
+def without_wild_cells(graph: Graph, X: Any, dates: dict[Any, str] | None = None) -> tuple[Any, tuple[str, ...]]:
+    """X from `feature_table`, with the mean of the rest of its column in each wild cell; and notes that name them.
+
+    A wild date is emptied. `dates` has the formats that an encoder found, if there is one yet.
+    """
     if issparse(X):
         return blanked(X, graph.nodes)
     table = X.loc[:, [not _is_text(column) for _, column in X.items()]] if isinstance(X, pd.DataFrame) else None
@@ -147,6 +150,11 @@ def without_wild_cells(graph: Graph, X: Any) -> tuple[Any, tuple[str, ...]]:
         for place in np.flatnonzero(is_wild.any(axis=0)):
             column = np.where(is_wild[:, place], np.nanmean(numbers[:, place]), numbers[:, place])
             X[np.s_[:, place] if table is None else table.columns[place]] = column
+    for name, spelling in {} if table is None else (_date_formats(X) if dates is None else dates).items():
+        if (is_wild := wild_dates(as_days(X[name], spelling))).any():
+            cells = listing(X[name][is_wild].astype(str).tolist(), graph.nodes[is_wild])
+            notes += reported([f"Took for unknown the dates in {name!r} that lie far from the rest: {cells}."])
+            X[name] = X[name].mask(is_wild)
     return X, notes
 
 
@@ -173,6 +181,10 @@ def _with_columns(X: csr_array, kept: np.ndarray) -> csr_array:
 
 def _is_text(column: pd.Series) -> bool:
     return not is_numeric_dtype(column) and infer_dtype(column, skipna=True) not in NUMBER_KINDS
+
+
+def _date_formats(X: pd.DataFrame) -> dict[Any, str]:
+    return {name: spelling for name, column in X.items() if _is_text(column) and (spelling := date_format(column))}
 
 
 def _categories(column: pd.Series) -> tuple[str, ...]:

@@ -10,60 +10,74 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 FAR = 5.0  # ranges of the other values: about 40 standard deviations of a normal column
 MAX_WILD_SHARE = 0.05
 MIN_CELLS = 10
-MAX_CODES, MAX_NAMED = 5, 20
-_CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{2,}[78]|-([1-8])\2{2,}|-3276[78]|32767|65535|-?214748364[78]")
+MAX_CODES, MAX_NAMED, MAX_LEVELS = 5, 20, 25
+HUGE = 1e19  # fill values, such as 1e20, netCDF's 9.97e36 and the ends of float32, lie beyond
+_CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{2,}[78]|(?:-|(?=[678]))([1-8])\2{2,}|-3276[78]|32767|65535|-?214748364[78]")
+RECURRING = "Used as given the {} that lie far from the rest but recur: {}. If they mean unknown, mark them missing."
 
 
 class DataWarning(UserWarning):
-    """Some values were not used as they were given."""
+    """Some values were not used as they were given, or perhaps should not have been."""
 
 
 def wild_values(column: np.ndarray, also_usual: Sequence[float] = ()) -> tuple[list[float], list[float]]:
-    """The codes in a column, and its other wild values. `also_usual` are values that count as part of it."""
-    known = np.sort(column[np.isfinite(column)])
+    """The codes in a column, and its other far values. `also_usual` are values that count as part of it."""
+    known = column[np.isfinite(column)]
     if len(known) < MIN_CELLS and not len(also_usual):
         return [], []
-    values = np.union1d(known, also_usual) if len(also_usual) else known[np.r_[True, known[1:] > known[:-1]]]
-    values, codes = _without_codes(values)
+    values, codes = _without_codes(np.union1d(known, also_usual))
     most = max(1, int(MAX_WILD_SHARE * len(values)))
     # Each tail is judged without the other, which may be wild too.
     high = _far_above(values[most:] if len(values) > 2 * MIN_CELLS else values, most)
     low = -_far_above(-values[: len(values) - len(high)][::-1], most)
-    others = np.r_[low, high]
-    is_rare = len(others) and np.isin(known, others).sum() <= max(2, MAX_WILD_SHARE * len(known))
-    return codes, others.tolist() if is_rare else []
+    return codes, np.r_[low, high].tolist()
+
+
+def slips(column: np.ndarray, far: list[float]) -> list[float]:
+    """The `far` values that are too rare to be meant. Among a few levels, one that recurs is another level."""
+    if not far:
+        return []
+    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    most = 2 if len(values) <= MAX_LEVELS else max(2, MAX_WILD_SHARE * counts.sum())
+    return values[np.isin(values, far) & (counts <= most)].tolist()
 
 
 def blanked(X: Any, nodes: Any, names: Any = None) -> tuple[Any, tuple[str, ...]]:
-    """A dense matrix with NaN in its wild cells, or a CSR matrix with 0 there; and a note that names them."""
-    found = [np.empty((2, 0), int)]
+    """A dense matrix with NaN in its wild cells, or a CSR matrix with 0 there; and notes that name them."""
+    wild, kept = [np.empty((2, 0), int)], [np.empty((2, 0), int)]
     for column, rows, values, also_usual in _sparse_suspects(X) if issparse(X) else _dense_columns(X):
-        codes, others = wild_values(values, also_usual)
-        if codes or others:
-            places = np.flatnonzero(np.isin(values, codes + others))
-            found.append(np.array([places if rows is None else rows[places], np.full(len(places), column)]))
-    rows, columns = np.hstack(found)
-    if not len(rows):
-        return X, ()
-    cells = listing(
-        X[rows, columns], nodes[rows], [place if names is None else names[place] for place in columns.tolist()]
-    )
-    X = X.copy()
-    X[rows, columns] = 0 if issparse(X) else np.nan
-    return X, reported([f"Took for unknown the cells that lie far outside their columns: {cells}."])
+        codes, far = wild_values(values, also_usual)
+        unknown = codes + slips(values, far)
+        for found, listed in [(wild, unknown), (kept, [value for value in far if value not in unknown])]:
+            if listed:
+                places = np.flatnonzero(np.isin(values, listed))
+                found.append(np.array([places if rows is None else rows[places], np.full(len(places), column)]))
+
+    def named(found: list[np.ndarray]) -> str:
+        rows, columns = np.hstack(found)
+        return listing(X[rows, columns], nodes[rows], [at if names is None else names[at] for at in columns.tolist()])
+
+    notes = [RECURRING.format("cells", named(kept))] if kept[1:] else []
+    if wild[1:]:
+        notes.append(f"Took for unknown the cells that lie far outside their columns: {named(wild)}.")
+        X = X.copy()
+        X[tuple(np.hstack(wild))] = 0 if issparse(X) else np.nan
+    return X, reported(notes)
 
 
 def listing(values: Any, nodes: Any, columns: Any = None) -> str:
     """Cells by name, as in "-9999 in 'age' at node '01003'"."""
     places = [""] * MAX_NAMED if columns is None else [f" in {name!r}" for name in columns[:MAX_NAMED]]
-    cells = zip(values[:MAX_NAMED], places, nodes[:MAX_NAMED].tolist(), strict=False)
+    shown = [value if isinstance(value, str) else f"{value:.12g}" for value in values[:MAX_NAMED]]
+    cells = zip(shown, places, nodes[:MAX_NAMED].tolist(), strict=False)
     rest = f"; and {len(values) - MAX_NAMED:,} more" if len(values) > MAX_NAMED else ""
-    return "; ".join(f"{value:.12g}{place} at node {node!r}" for value, place, node in cells) + rest
+    return "; ".join(f"{value}{place} at node {node!r}" for value, place, node in cells) + rest
 
 
 def reported(notes: Sequence[str]) -> tuple[str, ...]:
@@ -78,24 +92,38 @@ def _dense_columns(X: np.ndarray) -> Any:
 
 
 def _sparse_suspects(X: csr_array) -> Any:
-    """The columns with an entry far above the usual one. A few entries say little, so that one counts as theirs."""
-    sizes = np.abs(X.data)
-    usual = np.median(sizes[:: 1 + len(sizes) // 100_000]) if len(sizes) else 0
-    entries = np.flatnonzero(np.isin(X.indices, X.indices[sizes > 10 * FAR * usual]))
-    entries = entries[np.argsort(X.indices[entries], kind="stable")]
-    for part in np.split(entries, np.flatnonzero(np.diff(X.indices[entries])) + 1) if len(entries) else []:
-        yield X.indices[part[0]], np.searchsorted(X.indptr, part, "right") - 1, X.data[part], (0, usual)
+    """The columns with a code, or with an entry far above their usual one.
+
+    A few entries say little, so for such a column the usual entry of the whole matrix counts too, if it is smaller.
+    """
+    sizes, owners = np.abs(X.data), pd.factorize(X.indices)[0]
+    if not sizes.any():
+        return
+    pooled, counts = np.median(sizes[sizes > 0][:: 1 + len(sizes) // 100_000]), np.bincount(owners)
+    usual = np.minimum(pooled, np.exp(np.bincount(owners, np.log(np.where(sizes > 0, sizes, pooled))) / counts))
+    whole = np.trunc(X.data)
+    codes = list(filter(_is_code, np.unique(whole[sizes >= 99]).tolist()))
+    entries = np.flatnonzero(np.isin(owners, owners[(sizes > 10 * FAR * usual[owners]) | np.isin(whole, codes)]))
+    entries = entries[np.argsort(owners[entries], kind="stable")]
+    for part in np.split(entries, np.flatnonzero(np.diff(owners[entries])) + 1) if len(entries) else []:
+        also_usual = (0, usual[owners[part[0]]]) if len(part) < MIN_CELLS else (0,)
+        yield X.indices[part[0]], np.searchsorted(X.indptr, part, "right") - 1, X.data[part], also_usual
+
+
+def _is_code(value: float) -> bool:
+    return abs(value) >= 99 and bool(_CODE.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}"))
 
 
 def _without_codes(values: np.ndarray) -> tuple[np.ndarray, list[float]]:
     """A code ends its column, and has the opposite sign to the rest or stands well apart from them."""
 
     def count_codes(ends: np.ndarray) -> int:
-        is_code = [
-            abs(value) >= 99 and _CODE.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}") for value in ends
-        ]
-        return next((place for place, found in enumerate(is_code) if not found), len(ends))
+        return next((place for place, value in enumerate(ends) if not _is_code(value)), len(ends))
 
+    fills, sizes = [], np.abs(values)
+    is_huge = sizes > HUGE
+    if 0 < is_huge.sum() <= min(MAX_CODES, len(values) - 1) and sizes[~is_huge].max() < 1e-6 * sizes[is_huge].min():
+        fills, values = values[is_huge].tolist(), values[~is_huge]
     low = min(count_codes(values[:MAX_CODES]), len(values) - 1)
     high = min(count_codes(values[::-1][:MAX_CODES]), len(values) - 1 - low)
     rest, codes = values[low : len(values) - high], []
@@ -107,7 +135,7 @@ def _without_codes(values: np.ndarray) -> tuple[np.ndarray, list[float]]:
                 codes.append(value)
             else:
                 inner = np.r_[inner, sign * value]
-    return values[~np.isin(values, codes)] if codes else values, codes
+    return values[~np.isin(values, codes)] if codes else values, codes + fills
 
 
 def _far_above(values: np.ndarray, most: int) -> np.ndarray:

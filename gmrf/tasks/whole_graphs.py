@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -44,8 +45,12 @@ class _WholeGraphEstimator(TaskEstimator):
         if np.shape(y) != (len(graphs),):
             raise ValueError(f"y must have one value for each of {len(graphs):,} graphs, not shape {np.shape(y)}.")
         labels = graph_labels(np.asarray(unmasked(y, object), object), self.task)
-        if not labels.observed.all():
-            raise ValueError(f"y is missing for graph {labels.observed.argmin()}, or wild. Leave such graphs out.")
+        if not labels.is_given.all():
+            raise ValueError(f"y is missing for graph {labels.is_given.argmin()}. Leave such graphs out.")
+        if not (kept := labels.observed).all():  # a wild label is left out, with its graph
+            features = None if features is None else list(compress(features, kept))
+            return self._fit(list(compress(graphs, kept)), features, labels.y[kept])
+        table = without_wild_cells(union, table)[0]
         self._remember(labels)
         self._learn_features(union, table)
         is_discrete = len(self.discrete_) == table.shape[1]
@@ -70,6 +75,7 @@ class _WholeGraphEstimator(TaskEstimator):
         check_is_fitted(self, "weights_")
         union, starts, table = _union(graphs, features)
         table = pd.DataFrame(self.encoder_.matched(table)).set_axis(self.encoder_.columns, axis=1)
+        table = without_wild_cells(union, table, dict(self.encoder_.dates))[0]
         for name in self.encoder_.categories:
             if table[name].dtype.kind == "f" and table[name].notna().any():
                 raise ValueError(f"Feature {name!r} was fitted as categories, but now holds floats.")
@@ -156,4 +162,4 @@ def _counts(graphs: GraphSet, colours: np.ndarray, rounds: int, palette: Any) ->
 def _union(graphs: Sequence[Graph], features: Any) -> tuple[Graph, np.ndarray, pd.DataFrame]:
     adjacency, starts = disjoint_union(graphs)
     union = Graph(pd.RangeIndex(starts[-1]), adjacency)
-    return union, starts, without_wild_cells(union, joined_features(graphs, features))[0]
+    return union, starts, joined_features(graphs, features)

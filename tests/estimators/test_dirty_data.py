@@ -70,6 +70,24 @@ def test_a_code_among_the_labels_is_refused(problem):
         gmrf.GraphRegressor().fit(problem.graph, problem.X, y)
 
 
+def test_a_far_level_that_recurs_is_used_and_named(problem):
+    z = np.where(np.arange(225) % 22 == 1, 1000.0, np.random.default_rng(0).integers(1, 6, 225))
+    y = np.where(np.isnan(problem.y), np.nan, 2 * z)
+    with pytest.warns(DataWarning, match="Used as given the (cells|labels) .* [12]000 ") as caught:
+        model = gmrf.LinearGraphConvolution(0).fit(problem.graph, z[:, None], y)
+    np.testing.assert_allclose(model.predict(), 2 * z)
+    assert len(caught) == 2
+
+
+def test_a_model_that_was_fitted_on_a_code_knows_its_own_features(problem, monkeypatch):
+    X = problem.X.copy()
+    X[7, 1] = -9999
+    with monkeypatch.context() as patch:  # as 0.1.0 fitted
+        patch.setattr("gmrf.estimators.data.without_wild_cells", lambda graph, X: (X, ()))
+        model = gmrf.ResidualPropagation().fit(problem.graph, X, problem.y)
+    np.testing.assert_array_equal(model.predict(problem.graph, X), model.predict())
+
+
 def test_masked_means_unknown(problem):
     def masked(values):
         return np.ma.masked_array(np.nan_to_num(values, nan=3), np.isnan(values))
@@ -85,6 +103,7 @@ def test_masked_means_unknown(problem):
 DAYS = pd.Series(np.random.default_rng(0).integers(0, 2000, 225))
 DATES = pd.Timestamp("2015-01-01") + pd.to_timedelta(DAYS, "D")
 SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
+SPELLINGS += ["%m/%d/%y %H:%M", "%m/%d/%Y %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "%d%b%Y", "%d%b%y:%H:%M:%S"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +131,26 @@ def test_dates_that_are_ambiguous_or_mistyped_are_refused(problem):
     ]:
         with pytest.raises(ValueError, match=message):
             gmrf.LinearGraphConvolution(0).fit(problem.graph, column.to_frame("opened"), problem.y)
+
+
+@pytest.mark.parametrize(
+    ("date", "cells"), [("9999-12-31", 1), ("9999-12-31", 70), ("0001-01-01", 70), ("1900-01-01", 70)]
+)
+def test_a_placeholder_date_is_unknown(problem, date, cells):
+    dirty, empty = (DATES.astype(str).mask(DAYS.index < cells, fill).to_frame("closed") for fill in (date, None))
+    y = 3 * DAYS + problem.y
+    expected = gmrf.LinearGraphConvolution(0).fit(problem.graph, empty, y).predict()
+    with pytest.warns(DataWarning, match=f"{date} at node 0"):
+        model = gmrf.LinearGraphConvolution(0).fit(problem.graph, dirty, y)
+        np.testing.assert_allclose(model.predict(X=dirty), expected)
+
+
+@pytest.mark.parametrize("years", [range(2000, 2013), range(2000, 2012), range(1998, 2013)])
+@pytest.mark.parametrize("mark", "-/")
+def test_seasons_are_categories(problem, years, mark):
+    seasons = [f"{year}{mark}{(year + 1) % 100:02}" for year in years]
+    X = pd.DataFrame({"season": np.resize(seasons, 225)})
+    assert len(gmrf.LinearGraphConvolution(0).fit(problem.graph, X, problem.y).coef_) == len(seasons)
 
 
 def test_a_new_category_is_reported(problem):

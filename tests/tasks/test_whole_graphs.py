@@ -140,3 +140,12 @@ def test_continuous_features_go_to_gin_by_default_and_are_summed_by_wl(molecules
 def test_bad_input_is_named(graphs, features, y, cause):
     with pytest.raises(ValueError, match=cause):
         gmrf.WholeGraphClassifier().fit(graphs, features, y)
+
+
+def test_a_wild_label_is_left_out_with_its_graph():
+    graphs, y = [as_graph(dense.path(size)) for size in range(2, 42)], np.arange(2.0, 42)
+    features = [np.arange(graph.num_nodes) % 2 for graph in graphs]
+    expected = gmrf.WholeGraphRegressor().fit(graphs[1:], features[1:], y[1:]).predict(graphs, features)
+    with pytest.warns(gmrf.DataWarning, match="123456 at node 0"):
+        model = gmrf.WholeGraphRegressor().fit(graphs, features, np.r_[123456, y[1:]])
+    np.testing.assert_allclose(model.predict(graphs, features), expected)
