@@ -126,7 +126,8 @@ def count_titles(path: Path, rows: list[list[str]], options: TableOptions) -> in
         """As in "#Nodes 5" or "#1 2". A header such as "#Drug 1,Drug 2" or "#,2019" is none."""
         if not cells[0].startswith(COMMENT_MARKS) or not rows[-1][0].isdecimal():
             return False
-        if len(cells) != len(rows[-1]):
+        is_above_names = re.search(r"\d", "".join(cells)) and not re.search(r"\d", "".join(below))
+        if len(cells) != len(rows[-1]) or below[0].startswith(COMMENT_MARKS) or is_above_names:
             return True
         figure = r"\d[\d.]*" if options.separator == " " else r"(?!(19|20)\d\d$)\d[\d.]*"
         has_figure = any(re.fullmatch(figure, cell.lstrip("#%/ ")) for cell in cells[:2])

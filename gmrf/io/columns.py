@@ -67,7 +67,7 @@ def checked_numbers(cells: Cells, numbers: pd.DataFrame) -> pd.DataFrame:
     """Columns of floats, with NaN where the missing option lists a number, in whatever spelling."""
     for name in numbers.columns[np.isinf(numbers.to_numpy()).any(axis=0)]:
         refuse_cells(cells, cells.frame[name], np.isinf(numbers[name]), "is not a finite number.")
-    codes = [float(word) for word in cells.options.missing_words if re.fullmatch(r"-?\d+(\.\d*)?", word)]
+    codes = [float(word) for word in cells.options.missing_words if re.fullmatch(r"-?\d+(\.\d*)?([eE][+-]?\d+)?", word)]
     return numbers.mask(numbers.isin(codes)) if codes else numbers
 
 

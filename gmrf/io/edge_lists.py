@@ -23,10 +23,7 @@ _TARGET = re.compile(r"(?i)(target|tgt|dst|dest|destination|to|neighbou?r)[ _.]?
 # These name the ends in a header, but are just as likely to be ids.
 _SHORT_NAMES = [("u", "v"), ("i", "j"), ("node1", "node2"), ("node_1", "node_2"), ("id1", "id2")]
 _ID_KIND = r"(?i)[(\[<]\D*[)\]>]|-+|n/a|(id|name|code|node|unit|text|str(ing)?|int(eger)?(32|64)?)s?"
-_UNIT = (
-    r"(?i)[(\[<]\D*[)\]>]|[%$€£]|([ckm]?[mgs]|mi|ft|h|sec|min|mph|usd|eur|gbp|(kilo)?met(er|re)|mile|second|minute|"
-    r"hour|day|year|count|number|int(eger)?|float|double)s?(32|64|/\w+)?"
-)
+_NO_VALUE = r"(?i)[-–—?.*]*|unk(nown)?|none|missing|n\.?[ad]\.?|tb[acd]|pending|undefined|not?[ _][a-z]+"
 _NETWORKX = re.compile(rb"(?:[#%].*\n|\s)*+[^{\n]+([ \t,;|])\{(?:['\"].*)?\}[ \t]*(?:\n|$)")
 
 Column = str | int
@@ -160,12 +157,14 @@ def _refuse_units(cells: Cells, pairs: pd.DataFrame, nodes: pd.Index | None) -> 
         return
     head = cells.frame.head(SAMPLE)
     is_number = head.apply(lambda column: column.str.fullmatch(NUMBER["."]))
-    heads_numbers = is_number.iloc[1:].all() & (len(head) > 1)
-    has_unit = (heads_numbers & head.iloc[0].str.fullmatch(_UNIT)).drop(ids.index).any()
+    is_word = ~is_number.iloc[0] & ~head.iloc[0].isin(cells.options.missing_words)
+    heads_numbers = is_word & is_number.iloc[1:].all() & (len(head) > 1)
+    has_unit = (heads_numbers & ~head.iloc[0].str.fullmatch(_NO_VALUE)).drop(ids.index).any()
     is_odd = heads_numbers[ids.index].all() or has_unit or ids.str.fullmatch(_ID_KIND).all()
     if is_odd and not pairs.iloc[1:].isin(ids.tolist()).any(axis=None):
         raise ValueError(
-            f"{cells.where(0)}: {examples(head.iloc[0])} look like units or types, not an edge. Remove that line."
+            f"{cells.where(0)}: {examples(head.iloc[0])} look like units or types, not an edge. "
+            "Remove that line or, if it is one, list every id in nodes."
         )
 
 
