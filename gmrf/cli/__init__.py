@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def main(arguments: list[str] | None = None) -> int:
     os.environ.setdefault("MPLBACKEND", "agg")  # pictures go to files, so no window system is needed
     arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = partial(_show_warning, set())
         try:
             return app(arguments or ["--help"], "gmrf", standalone_mode=False) or 0
         except typer.TyperException as error:
@@ -49,7 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
             return fail("There is not enough memory for this job.")
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
     """Trouble with the cache costs only time. JAX never overwrites an entry, so a damaged one is removed for it."""
     if damaged := re.match(r"Error reading persistent compilation cache entry for '([\w.]+)'", str(message)):
         import jax
@@ -57,7 +58,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         with suppress(OSError):
             for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{damaged[1]}-*-cache"):
                 entry.unlink()
-    elif "persistent compilation cache" not in str(message):
+    elif "persistent compilation cache" not in str(message) and str(message) not in shown:
+        shown.add(str(message))  # one command checks its data several times
         say(f"Warning: {message}")
 
 
