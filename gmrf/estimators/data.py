@@ -94,7 +94,8 @@ class NodeData:
             raise ValueError(
                 f"y has {len(rows):,} labels that look like a code for unknown, from row {rows[0]} on: "
                 f"{listing(self.y[rows], self.graph.nodes[rows])}. Replace them with NaN or, for a file, list "
-                f"{codes[0]:.12g} in the missing option. If they are true values, give y in other units."
+                f"{str(codes[0]).removesuffix('.0')} in the missing option. "
+                "If they are true values, give y in other units."
             )
         if not far:
             return self

@@ -14,7 +14,14 @@ ISO = "ISO8601"
 _YEAR_FIRST = r"\d{4}([-/.])\d\d?[-/.]\d\d?(?:[ T].*)?|(?:1[6-9]|2\d)\d\d[-/.]\d\d?"
 _YEAR_LAST = r"(?:\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3,9})\1|[A-Za-z]{3,9} \d\d?,? )(?:\d\d){1,2}(?:[ T,].*)?"
 _TIMED = r"(?i)(.+?)([ T,:]+)\d\d?:\d\d(:\d\d)?(\.\d+)?(?:( ?)([AP]M))?"
-_OTHERS = {r"\d\d?[A-Za-z]{3}\d{4}": "%d%b%Y", r"\d\d[A-Za-z]{3}\d\d": "%d%b%y"}
+_WEEKDAY = r"(?i)(?:mon|tue|wed|thu|fri|sat|sun)([a-z]*day)?(,? )(.+)"
+_OTHERS = {
+    r"\d\d?[A-Za-z]{3}\d{4}": "%d%b%Y",
+    r"\d\d[A-Za-z]{3}\d\d": "%d%b%y",
+    r"[A-Za-z]{3} (19|20)\d\d": "%b %Y",
+    r"[A-Za-z]{4,9} (19|20)\d\d": "%B %Y",
+    r"\d\d?/(19|20)\d\d": "%m/%Y",
+}
 _NEVER = (-718_000, 300_000)  # in days: the first years and those from 2792 on stand for "none", as 9999-12-31 does
 _KINDS = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
@@ -51,6 +58,8 @@ def as_days(column: pd.Series, spelling: str) -> np.ndarray:
     if kind.startswith("timedelta"):
         return (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(float)
     dates = _parsed(pd.PeriodIndex(column).start_time.to_series(column.index) if kind == "period" else column, spelling)
+    if spelling != ISO:  # new data may come in another form than the fit's, and this one is never ambiguous
+        dates = dates.fillna(_parsed(column.where(dates.isna()), ISO))
     if (is_bad := dates.isna() & column.notna()).any():
         raise ValueError(
             f"Feature {column.name!r} holds dates, but node {is_bad.idxmax()} has {column[is_bad].iloc[0]!r}. "
@@ -68,6 +77,8 @@ def wild_dates(days: np.ndarray) -> np.ndarray:
 
 
 def _spellings(text: str) -> list[str]:
+    if weekday := re.fullmatch(_WEEKDAY, text):
+        return [("%A" if weekday[1] else "%a") + weekday[2] + day for day in _spellings(weekday[3]) if day != ISO]
     timed = re.fullmatch(_TIMED, text)
     if (year_first := re.fullmatch(_YEAR_FIRST, text)) and not (timed and timed[6]):
         return [ISO]

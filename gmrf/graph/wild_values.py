@@ -32,6 +32,10 @@ def wild_values(column: np.ndarray, also_usual: Sequence[float] = ()) -> tuple[l
     if len(known) < MIN_CELLS and not len(also_usual):
         return [], []
     values, codes = _without_codes(np.union1d(known, also_usual))
+    # -1 and -9 are often meant, so they must recur, alone below zero, and well clear of many values.
+    is_alone = len(values) > MAX_LEVELS and values[0] in (-1, -9) and values[1] > 10 * np.median(np.diff(values))
+    if is_alone and (known == values[0]).sum() > 2:
+        values, codes = values[1:], [*codes, float(values[0])]
     most = max(1, int(MAX_WILD_SHARE * len(values)))
     # Each tail is judged without the other, which may be wild too.
     high = _far_above(values[most:] if len(values) > 2 * MIN_CELLS else values, most)

@@ -251,6 +251,10 @@ def test_a_code_among_the_labels_is_refused_until_it_is_marked_missing(run):
     assert "list -9999 in the --missing option" in run(PREDICT, status=1)[1]
     assert run(f"{PREDICT} --missing=-9999")[0] == expected
 
+    NODES.fillna(float(np.finfo(np.float32).min)).to_csv("nodes.csv")
+    advised = run(PREDICT, status=1)[1].split(" list ")[1].split()[0]
+    assert run(f"{PREDICT} --missing={advised}")[0] == expected
+
 
 @pytest.mark.filterwarnings("default")
 def test_wild_cells_on_the_counties_are_named_and_change_nothing(run, data_folder):
@@ -267,6 +271,14 @@ def test_wild_cells_on_the_counties_are_named_and_change_nothing(run, data_folde
         scores.append(r2_score(truth[hidden], rows(out).prediction[hidden]))
     assert scores == pytest.approx([0.80, 0.80], abs=0.01)
     assert all(f"-9999 in '{column}' at node '{node}'" in err for node, column in cells)
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_shown_once(run):
+    NODES.assign(soil=["clay", "sand"] * 32).to_csv("nodes.csv")
+    run(f"{PREDICT} --save y.gmrf")
+    NODES.assign(soil=["clay", "peat"] * 32).to_csv("nodes.csv")
+    assert run("predict edges.csv nodes.csv --model y.gmrf --quiet")[1].count("'peat'") == 1
 
 
 def test_a_damaged_entry_in_the_cache_is_replaced(run):

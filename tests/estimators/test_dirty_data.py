@@ -104,6 +104,7 @@ DAYS = pd.Series(np.random.default_rng(0).integers(0, 2000, 225))
 DATES = pd.Timestamp("2015-01-01") + pd.to_timedelta(DAYS, "D")
 SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
 SPELLINGS += ["%m/%d/%y %H:%M", "%m/%d/%Y %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "%d%b%Y", "%d%b%y:%H:%M:%S"]
+SPELLINGS += ["%a, %d %b %Y", "%A, %B %d, %Y"]
 
 
 @pytest.mark.parametrize(
@@ -122,6 +123,15 @@ def test_dates_count_as_days(problem, column):
     model = gmrf.LinearGraphConvolution(0).fit(problem.graph, X, (3 * DAYS + 0 * problem.y).mask(DAYS.index == 0))
     assert model.coef_ == pytest.approx([3])
     assert "dates in opened" in str(model.summary())
+
+
+@pytest.mark.parametrize("spelling", ["%b %Y", "%B %Y", "%m/%Y", "01.%m.%Y"])
+def test_months_are_dates_and_new_data_may_be_year_first(problem, spelling):
+    months = DATES.dt.to_period("M").dt.start_time.rename("month")
+    expected = gmrf.LinearGraphConvolution(0).fit(problem.graph, months, problem.y).predict()
+    model = gmrf.LinearGraphConvolution(0).fit(problem.graph, months.dt.strftime(spelling), problem.y)
+    for column in months, months.astype(str):
+        np.testing.assert_allclose(model.predict(X=column), expected)
 
 
 def test_dates_that_are_ambiguous_or_mistyped_are_refused(problem):

@@ -18,6 +18,7 @@ NORMAL, INCOMES = rng.normal(size=300), rng.lognormal(10.7, 0.25, 300).round()
         (NORMAL, [-3.4e38, 1e300], [500]),
         *[(NORMAL, [fill] * 100, []) for fill in (-3.4028235e38, 9.96921e36, 1e20, 8888)],
         (INCOMES, [-9999], []),  # within five deviations, but no income is negative
+        (INCOMES, [-1] * 5, []),
         (INCOMES, [-666666666] * 200, []),
         (INCOMES, [], [100 * INCOMES[0]]),
         (rng.lognormal(8, 2.5, 300), [-999], []),
@@ -39,6 +40,8 @@ def test_codes_and_slips_are_found(column, codes, others):
         np.r_[NORMAL, NORMAL + 1e4],
         np.arange(300) == 0,
         [1, 999],
+        np.r_[-1, INCOMES],
+        np.r_[[-1] * 5, np.arange(1, 60)],
         1e30 * INCOMES,
         np.r_[0, 1e30 * INCOMES],
         np.arange(8889),
