@@ -33,6 +33,7 @@ class NodeData:
         is_pandas: whether results should be indexed by node.
         set_aside: (nodes,) wild labels, which `y` lacks, and NaN elsewhere; None if there are none.
         cautions: what was not used as it was given.
+        noise_std: (nodes,) the known errors of the labels, if there are any; 0 where a label has none.
     """
 
     graph: Graph
@@ -44,6 +45,7 @@ class NodeData:
     is_pandas: bool
     set_aside: np.ndarray | None = None
     cautions: tuple[str, ...] = ()
+    noise_std: np.ndarray | None = None
 
     @classmethod
     def prepare(cls, graph: Graph, X: Any, y: Any, task: str) -> "NodeData":
@@ -69,7 +71,9 @@ class NodeData:
             normalized_adjacency(graph)
             table = self.encoder.matched(feature_table(graph, X))
             is_pandas = _is_pandas(X, y) or (X is None and self.is_pandas)
-            unlabelled = replace(self, y=np.full(graph.num_nodes, np.nan), set_aside=None, is_pandas=is_pandas)
+            unlabelled = replace(
+                self, y=np.full(graph.num_nodes, np.nan), set_aside=None, is_pandas=is_pandas, noise_std=None
+            )
             data = replace(unlabelled, graph=graph, X=table, cautions=self.encoder.unseen(table))
             # Cells are compared as given first, because a model from 0.1.0 was fitted on its wild ones.
             if not (is_fitted := data._has_values_of(self)):
@@ -112,6 +116,20 @@ class NodeData:
         data = replace(self, y=y, **changes)
         data.__dict__.update(features=self.features, _smoothed=self._smoothed)
         return data
+
+    def with_errors(self, noise_std: Any) -> "NodeData":
+        if noise_std is None:
+            return self
+        given = np.full(self.graph.num_nodes, noise_std) if np.ndim(noise_std) == 0 else noise_std
+        errors = node_columns(self.graph, given, "noise_std", allow_missing=True)
+        if errors.shape[1] != 1:
+            raise ValueError(f"noise_std must be one number or one column, not {errors.shape[1]} columns.")
+        if (is_bad := self.observed & ~(errors[:, 0] >= 0)).any():
+            row = is_bad.argmax()
+            raise ValueError(
+                f"noise_std must be 0 or more at every label, but is {errors[row, 0]} at node {self.graph.nodes[row]}."
+            )
+        return self.with_labels(self.y, noise_std=np.nan_to_num(errors[:, 0]).clip(0))
 
     def has_inputs_of(self, other: "NodeData") -> bool:
         """Whether the two differ in their labels at most."""

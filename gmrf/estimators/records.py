@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from gmrf.estimators.schema import SAVED_PRIORS, SCHEMA, SHORTCUT_MODULES, SHORTCUT_REVISION
+from gmrf.estimators.schema import SAVED_PRIORS, SCHEMA, SHORTCUT_MODULES
 
 SEQUENCES = {"list": list, "tuple": tuple}
 # Values that are kept as their ISO text, each with its reader. A subclass comes before its parent.
@@ -117,7 +117,7 @@ class Decoder:
 
     def _object(self, value: list[int]) -> Any:
         name, fields = self._records[value[0]][1], self.fields(value)
-        if fields.pop("revision", 1) != SHORTCUT_REVISION and name in SCHEMA:
+        if name in SCHEMA and fields.pop("revision", 1) != SCHEMA[name].revision:
             fields = {key: part for key, part in fields.items() if key not in SCHEMA[name].shortcut.split()}
         instance = object.__new__(getattr(import_module(_module(name)), name.removeprefix("terms.")))
         vars(instance).update({key: self.decode(part) for key, part in fields.items()})
@@ -194,4 +194,4 @@ def _described(value: Any) -> tuple[str, dict[str, Any]]:
         return name, fields
     if strangers := sorted(fields.keys() - {*SCHEMA[name].fields.split(), *SCHEMA[name].shortcut.split()}):
         raise ValueError(f"gmrf's format has no place for {strangers} in a {name}. Save them beside it, in a dict.")
-    return name, fields | ({"revision": SHORTCUT_REVISION} if SCHEMA[name].shortcut else {})
+    return name, fields | ({"revision": SCHEMA[name].revision} if SCHEMA[name].shortcut else {})

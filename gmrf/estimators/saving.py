@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+from dataclasses import astuple, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -75,16 +76,21 @@ def _rebuild(manifest: dict[str, Any], members: dict[str, bytes]) -> Any:
 
 
 def _upgrade_regressors(records: list[list[Any]], decoder: Decoder) -> None:
-    """In version 1 they had no bounds, and kept their warp inside what is now the shortcut."""
+    """In version 1 they had no bounds, kept their warp in the shortcut, and left their forecast uncalibrated."""
     for number in (number for number, record in enumerate(records) if record[:2] == ["object", "GraphRegressor"]):
-        regressor, fields = decoder.decode([number]), decoder.fields([number])
-        regressor.bounds = None
+        fit, fields = decoder.decode([number]), decoder.fields([number])
+        fit.bounds = None
         if "data_" in fields:
-            regressor.bounds_, regressor.warp_ = (-np.inf, np.inf), None
+            fit.bounds_, fit.warp_ = (-np.inf, np.inf), None
         if place := fields.get("model_"):
             for key in ("fits", "flexible", "process", "warp"):
                 place = decoder.fields(place)[key]
-            regressor.warp_ = decoder.decode(place)
+            warp, (mean, middle, variance) = decoder.decode(place), astuple(fit.forecast_)
+            middle, scale = middle + warp(mean) - warp(warp.moments(middle, variance)[0]), np.mean(fit.errors_**2)
+            fit.forecast_ = replace(fit.forecast_, warped_mean=middle, warped_variance=variance * scale)
+            fit.warp_, fit.errors_, fit.has_trees_ = warp, fit.errors_ / np.sqrt(scale), False
+            fit.route_ = "exact" if vars(fit).pop("is_exact_") else "matrix-free"
+            fit.moran_, fit.intercept_ = np.nan, (np.nan, np.nan)
 
 
 def _checksum(members: dict[str, bytes]) -> bytes:

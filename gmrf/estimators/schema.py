@@ -1,12 +1,10 @@
 """What a saved file may hold: each kind of object, the module that builds it today, and its fields.
 
 The kinds and their fields are the format. To change one, raise `saving.VERSION` and migrate on loading. A shortcut is
-not: it only spares a default estimator a refit. To change one, raise `SHORTCUT_REVISION`, and older ones go unread.
+not: it only spares a default estimator a refit. To change one, raise its `revision`, and older ones go unread.
 """
 
 from typing import NamedTuple
-
-SHORTCUT_REVISION = 1
 
 
 class Kind(NamedTuple):
@@ -15,6 +13,7 @@ class Kind(NamedTuple):
     module: str
     fields: str
     shortcut: str = ""
+    revision: int = 1
 
 
 _TERM = "std name"
@@ -28,7 +27,7 @@ _WHOLE_GRAPHS = "method depth width seed method_ depth_ encoder_ discrete_ palet
 SCHEMA = {
     # Data
     "Graph": Kind("graph.graph", "nodes adjacency adjacency_by_type notes"),
-    "NodeData": Kind("estimators.data", "graph X encoder y classes target is_pandas set_aside cautions"),
+    "NodeData": Kind("estimators.data", "graph X encoder y classes target is_pandas set_aside cautions noise_std"),
     "FeatureEncoder": Kind(
         "estimators.features", "columns categories names means scales is_sparse has_names notes dates kept"
     ),
@@ -61,16 +60,18 @@ SCHEMA = {
         "likelihood_ratio p_value notes method num_probes depth _profile",
     ),
     "LinearFit": Kind("estimators.least_squares", "intercept coefficients errors sum_of_squares constant"),
-    "Forecast": Kind("estimators.default.regressor", "mean warped_mean warped_variance"),
+    "Forecast": Kind("estimators.default.forecast", "mean warped_mean warped_variance"),
     "Warp": Kind("estimators.default.warp", "skew tails"),
     "Logarithm": Kind("estimators.default.warp", "centre scale mean std limits"),
     # Estimators
     "GraphRegressor": Kind(
         "estimators.default.regressor",
-        "method bounds seed data_ centre_ scale_ bounds_ forecast_ warp_ errors_ alpha_ beta_ correlation_ is_exact_ "
-        "scores_ coefficients_ shares_",
-        shortcut="model_ blend_",
+        "method bounds seed data_ centre_ scale_ bounds_ forecast_ smoothed_ warp_ errors_ alpha_ beta_ correlation_ "
+        "route_ has_trees_ blend_ scores_ moran_ intercept_ coefficients_ shares_ outcomes_",
+        shortcut="model_ calibration_",
+        revision=2,
     ),
+    "Outcomes": Kind("estimators.default.outcomes", "regressors fillers is_pandas"),
     "GraphClassifier": Kind(
         "estimators.default.classifier",
         "method seed data_ frequencies_ probabilities_ is_exact_ scores_ num_held_out_ shares_",
@@ -100,6 +101,11 @@ SCHEMA = {
 }
 
 _SHORTCUT_CLASSES = {
+    "calibration": "Calibration Trend",
+    "field_route": "FieldRoute",
+    "map_field": "MapField",
+    "process_route": "ProcessRoute",
+    "trees": "Trees",
     "fields": "Field",
     "likelihood": "ProcessFit",
     "model": "Model",

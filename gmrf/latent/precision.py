@@ -72,6 +72,12 @@ class Precision:
         return cls(unsummed(parts), owners % count, count, constraints, owners == count, products)
 
     @classmethod
+    def by_entry(cls, matrix: sparse.csr_array) -> "Precision":
+        """For any matrix with these stored entries, which are then the coefficients."""
+        entries, count = sparse.coo_array((np.ones(matrix.nnz), matrix.tocoo().coords), matrix.shape), matrix.nnz
+        return cls(entries, np.arange(count), count, sparse.csr_array((0, matrix.shape[0])), np.zeros(count, bool), {})
+
+    @classmethod
     def of_blocks(cls, terms: Sequence[tuple[Any, np.ndarray]], mask: np.ndarray) -> "Precision":
         """Σ M ⊗ B on the cells of a (nodes, q) `mask`. The entries of each B are coefficients; zeros stay so."""
         nodes, q = mask.any(axis=1), mask.shape[1]

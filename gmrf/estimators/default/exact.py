@@ -1,5 +1,7 @@
 """Conditioning by Cholesky factors, on the covariance between every node and the labelled ones."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
@@ -55,8 +57,16 @@ class ExactPosterior:
 
     def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each label given all the others, which needs no folds."""
-        inverse = inverse_from(self._factor, self._factor.dtype)
-        return self._Z - inverse @ self._Z / inverse.diagonal()[:, None], 1 / inverse.diagonal()
+        return self._Z - self._inverse @ self._Z / self._inverse.diagonal()[:, None], 1 / self._inverse.diagonal()
+
+    def without(self, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of the labels in a mask, given the rest."""
+        covariance = np.linalg.inv(self._inverse[np.ix_(fold, fold)])
+        return self._Z[fold] - covariance @ (self._inverse[fold] @ self._Z), covariance.diagonal()
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return inverse_from(self._factor, self._factor.dtype)
 
     def _factor_at(self, known: np.ndarray) -> np.ndarray:
         return (

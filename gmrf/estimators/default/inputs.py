@@ -32,17 +32,22 @@ class Inputs:
     Attributes:
         columns: (nodes, width) blocks. "own" has the features or their principal components, and "tamed" the
             same with long tails drawn in. "neighbours", "near" and "far" average the tamed ones along the
-            graph. "wide" has all the features, if there are too many for "own".
+            graph. "wide" has all the features, if there are too many for "own". "known" has the variances
+            of the labels' known errors.
         views: "graph"; "alike", whose edges are stronger between nodes with similar features; "type k", with
             the edges of one type; and "flipped k", with all edges but that type's sign reversed.
     """
 
     columns: Columns
     views: dict[str, View]
+    num_training: int
 
     @classmethod
-    def build(cls, training: NodeData, other: NodeData | None = None) -> "Inputs":
-        """For the training nodes, followed by those of any other graph. Only the former set the scales."""
+    def build(cls, training: NodeData, other: NodeData | None = None, unit: float = 1.0) -> "Inputs":
+        """For the training nodes, followed by those of any other graph. Only the former set the scales.
+
+        Known errors are measured in this `unit`.
+        """
         parts = [training] if other is None else [training, other]
         graph = training.graph if other is None else _side_by_side(training.graph, other.graph)
         adjacency, size = normalized_adjacency(graph), training.graph.num_nodes
@@ -70,7 +75,16 @@ class Inputs:
         columns["one"] = np.ones((graph.num_nodes, 1), dtype)
         columns["degree"] = (log_degree / max(log_degree[:size].std(), 0.3)).astype(dtype)
         columns["root degree"] = np.exp(log_degree / 2).astype(dtype)
-        return cls(columns, views)
+        errors = [
+            np.zeros(part.graph.num_nodes) if part.noise_std is None else part.noise_std * part.observed
+            for part in parts
+        ]
+        columns["known"] = (np.concatenate(errors)[:, None] / unit) ** 2
+        return cls(columns, views, size)
+
+    @property
+    def has_training_edges(self) -> bool:
+        return bool(self.adjacency.weights.indptr[self.num_training])
 
     @property
     def num_nodes(self) -> int:

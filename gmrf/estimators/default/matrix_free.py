@@ -136,6 +136,10 @@ class MatrixFreePosterior:
             means[wanted], variances[wanted] = self._fitted[wanted], self.variance(~fold)[self._labelled[wanted]]
         return means, variances
 
+    def without(self, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means, variances = self.held_out(fold[:, None])
+        return means[fold], variances[fold]
+
     def _label_covariance(self, wide: Operator) -> LabelCovariance:
         adjacency = self._inputs.adjacency
         slots, places = adjacency.slots[self._labelled], np.zeros(adjacency.size, np.int32)

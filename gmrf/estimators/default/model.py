@@ -59,7 +59,14 @@ class Problem:
 
     @classmethod
     def carried_over(
-        cls, training: NodeData, known: np.ndarray, data: NodeData, values: np.ndarray, method: str, seed: int
+        cls,
+        training: NodeData,
+        known: np.ndarray,
+        data: NodeData,
+        values: np.ndarray,
+        method: str,
+        seed: int,
+        unit: float = 1.0,
     ) -> "Problem":
         """For `data`, whose nodes come last. `known` and `values` are Y at the labels of the two.
 
@@ -69,9 +76,9 @@ class Problem:
         if data.has_inputs_of(training):
             if not len(labelled):
                 raise ValueError("y has no known value. Leave it out to use the training labels.")
-            return cls(Inputs.build(training), labelled, values, method, seed)
+            return cls(Inputs.build(data, unit=unit), labelled, values, method, seed)
         labelled = np.r_[np.flatnonzero(training.observed), training.graph.num_nodes + labelled]
-        return cls(Inputs.build(training, data), labelled, np.vstack([known, values]), method, seed)
+        return cls(Inputs.build(training, data, unit), labelled, np.vstack([known, values]), method, seed)
 
     def learn(self) -> tuple[Model, Pilot]:
         """Every weight, by marginal likelihood."""
@@ -88,11 +95,12 @@ class Problem:
         pilot = Pilot(places, self.inputs.at(nodes), blocks)
         starts = starting_processes(self.inputs, fields, self.Y.shape[1])
 
-        if "flexible" in starts and (logarithm := Logarithm.fit(self.Y[:, 0])):
+        may_warp = not self.inputs.columns["known"].any()  # an error is known on the labels' own scale
+        if "flexible" in starts and may_warp and (logarithm := Logarithm.fit(self.Y[:, 0])):
             starts["logarithmic"] = replace(starts["flexible"], warp=logarithm)
 
         def fit(name: str) -> ProcessFit:
-            return maximise(starts[name], pilot.columns, blocks, self.Y[places], warps=name == "flexible")
+            return maximise(starts[name], pilot.columns, blocks, self.Y[places], warps=may_warp and name == "flexible")
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             fits = dict(zip(starts, pool.map(fit, starts), strict=True))

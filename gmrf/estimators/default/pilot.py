@@ -5,9 +5,9 @@ subset is a true marginal likelihood, so the weights carry over to the whole.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
 
 from gmrf.estimators.default.fields import View
+from gmrf.graph.regions import hops
 
 MIN_LABELS, MAX_LABELS = 500, 1500
 NUM_PATCHES = 24
@@ -17,18 +17,14 @@ MAX_CELLS = 50_000_000  # labels × the nodes that they are scattered among
 
 def choose_pilot(view: View, labelled: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions in `labelled`, and a mask of the nodes within which to follow walks between those labels."""
-    size, rng = len(view.scale), np.random.default_rng(seed)
+    W, size, rng = view.adjacency.weights, len(view.scale), np.random.default_rng(seed)
     count = int(np.clip(np.sqrt(MAX_CELLS * len(labelled) / size), MIN_LABELS, MAX_LABELS))
     chosen = np.arange(len(labelled))
     if len(labelled) > count:
-        hops = _hops(view, rng.choice(labelled, NUM_PATCHES, replace=False))[labelled]
+        distances = hops(W, rng.choice(labelled, NUM_PATCHES, replace=False))[labelled]
         by_component = rng.permutation(size)[view.component[labelled]]  # for those that no patch reaches
-        chosen = np.sort(np.lexsort([rng.random(len(labelled)), by_component, hops])[:count])
+        chosen = np.sort(np.lexsort([rng.random(len(labelled)), by_component, distances])[:count])
     region, room = np.ones(size, bool), max(MIN_REGION, 2 * len(chosen) * size // len(labelled))
     if size > room:
-        region[np.argsort(_hops(view, labelled[chosen]), kind="stable")[room:]] = False
+        region[np.argsort(hops(W, labelled[chosen]), kind="stable")[room:]] = False
     return chosen, region
-
-
-def _hops(view: View, sources: np.ndarray) -> np.ndarray:
-    return dijkstra(view.adjacency.weights, indices=sources, unweighted=True, min_only=True)

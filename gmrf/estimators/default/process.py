@@ -32,10 +32,12 @@ class Process:
     noise: Noise
     warp: Warp | Logarithm = field(default_factory=Warp)
 
-    def among(self, columns: Columns, fields: np.ndarray) -> tuple[np.ndarray, list[Derivatives]]:
+    def among(
+        self, columns: Columns, fields: np.ndarray, intercept: float = INTERCEPT_VARIANCE
+    ) -> tuple[np.ndarray, list[Derivatives]]:
         """The float64 covariance of labels at some nodes, and the derivatives of each term and the noise."""
         noise, last = self.noise.covariance(columns, columns, fields)
-        K, derivatives = np.full((len(noise), len(noise)), INTERCEPT_VARIANCE), []
+        K, derivatives = np.full((len(noise), len(noise)), float(intercept)), []
         for term in self.terms:
             part, derivative = term.covariance(columns, columns, fields)
             K += part

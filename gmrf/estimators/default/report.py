@@ -1,21 +1,29 @@
-"""Readable summaries of a fitted process. Predictions do not depend on them."""
+"""Readable summaries of a fitted model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
+from scipy.special import chdtrc, softmax
 
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, smoothed
-from gmrf.estimators.default.model import Pilot
+from gmrf.estimators.default.inputs import Inputs
+from gmrf.estimators.default.model import Model, Pilot
 from gmrf.estimators.default.process import Process
 from gmrf.estimators.default.terms import Varying
 from gmrf.estimators.features import dense
-from gmrf.estimators.least_squares import least_squares
-from gmrf.graph.operators import normalized_adjacency
+from gmrf.estimators.least_squares import LinearFit, least_squares, unidentified
+from gmrf.graph import Graph
+from gmrf.summary import Summary
 
 COEFFICIENT_COLUMNS = ["coefficient", "standard error", "neighbours' coefficient", "neighbours' standard error"]
+SOURCES = ["features", "neighbours' features", "graph", "noise"]
+NEIGHBOURS_P_VALUE = 0.001  # below this, the neighbours' features get coefficients
 OWN_BLOCKS = ("own", "tamed", "wide")
 
 
@@ -28,7 +36,7 @@ def variance_shares(process: Process, pilot: Pilot) -> pd.Series:
 
     A term that reads several sources is split by their weights.
     """
-    shares = pd.Series(0.0, ["features", "neighbours' features", "graph", "noise"])
+    shares = pd.Series(0.0, SOURCES)
     shares["noise"] = process.noise.variance(pilot.columns).mean()
     for term in process.terms:
         K = term.covariance(pilot.columns, pilot.columns, pilot.fields)[0]
@@ -42,22 +50,98 @@ def variance_shares(process: Process, pilot: Pilot) -> pd.Series:
     return shares / shares.sum()
 
 
-def linear_coefficients(data: NodeData, process: Process, pilot: Pilot) -> pd.DataFrame:
-    """Generalised least squares on the features and their means over the neighbours, in the data's units.
+def blended_shares(model: Model, pilot: Pilot) -> pd.Series:
+    """Averaged over the processes by their evidence, so that a source which the labels do not need gets none."""
+    fits = [fit for name, fit in model.fits.items() if name != "flexible"]
+    chances = softmax([fit.evidence for fit in fits])
+    parts = [
+        chance * variance_shares(fit.process, pilot) for chance, fit in zip(chances, fits, strict=True) if chance > 0.01
+    ]
+    return (total := sum(parts)) / np.sum(total)
 
-    The residuals' covariance is that of the process's graph terms and noise. Empty if labels are too few.
-    """
-    nodes, names = np.flatnonzero(data.observed)[pilot.places], data.encoder.names
-    if not 0 < 3 * len(names) < len(nodes) or "wide" in pilot.columns:
-        return pd.DataFrame(columns=COEFFICIENT_COLUMNS, dtype=float)
-    X = dense(data.features)
-    means = smoothed(normalized_adjacency(data.graph), NEIGHBOURS, X.astype(pilot.fields.dtype))
+
+def residual_precision(process: Process, pilot: Pilot) -> Callable[[np.ndarray], np.ndarray]:
+    """The product with that of the process's graph terms and noise, among the pilot's labels."""
     graph_only = replace(process, terms=tuple(term for term in process.terms if isinstance(term, Varying)))
-    factor = cho_factor(graph_only.among(pilot.columns, pilot.fields)[0])
-    design = np.hstack([X[nodes], means[nodes] * (data.graph.num_edges > 0)])
-    fit = least_squares(design, data.y[nodes], lambda columns: cho_solve(factor, columns))
-    values = fit.estimates.T.reshape(2, 2, -1) / data.encoder.scales
-    return pd.DataFrame(values.T.reshape(-1, 4), names, COEFFICIENT_COLUMNS)
+    # Without the intercept's own variance, which the regression is to find.
+    return partial(cho_solve, cho_factor(graph_only.among(pilot.columns, pilot.fields, intercept=0)[0]))
+
+
+def linear_coefficients(
+    data: NodeData, inputs: Inputs, nodes: np.ndarray, precision: Callable[[np.ndarray], np.ndarray]
+) -> tuple[tuple[float, float], pd.DataFrame]:
+    """The intercept with its standard error, and the coefficients, by generalised least squares in the data's units.
+
+    The features' means over the neighbours join only if they clearly matter. Empty if labels are too few.
+    """
+    encoder = data.encoder
+    if not 3 * len(encoder.names) < len(nodes) or "wide" in inputs.columns:
+        return (np.nan, np.nan), pd.DataFrame(columns=COEFFICIENT_COLUMNS, dtype=float)
+    is_reference = np.isin(encoder.names, list(references(data)))
+    X, count = dense(data.features)[:, ~is_reference], int(np.sum(~is_reference))
+    means = smoothed(inputs.adjacency, NEIGHBOURS, X.astype(inputs.views["graph"].dtype))[nodes]
+    columns = np.column_stack([np.ones(len(nodes)), X[nodes], means * (data.graph.num_edges > 0), data.y[nodes]])
+    columns[:, -1] -= (level := columns[:, -1].mean())
+    weighed = precision(columns)
+
+    def fitted(width: int) -> tuple[LinearFit, np.ndarray]:
+        kept = np.r_[: 1 + width, -1]
+        return least_squares(columns[:, kept[1:-1]], columns[:, -1], lambda _: weighed[:, kept]), kept[:-1]
+
+    (fit, kept), (wider, all_kept) = fitted(count), fitted(2 * count)
+    gain = (fit.sum_of_squares / wider.sum_of_squares - 1) * (len(nodes) - 2 * count - 1)
+    if count and chdtrc(count, gain) < NEIGHBOURS_P_VALUE:
+        fit, kept = wider, all_kept
+    table = pd.DataFrame(np.nan, list(encoder.names), COEFFICIENT_COLUMNS)
+    copies = (len(kept) - 1) // max(count, 1)
+    for number, estimates in enumerate(np.split(fit.estimates, copies) if count else []):
+        table.iloc[~is_reference, 2 * number : 2 * number + 2] = estimates / encoder.scales[~is_reference, None]
+        table.iloc[is_reference, 2 * number] = 0
+    # The intercept is the line's value where every feature is 0.
+    origin = np.r_[1, np.tile(-(encoder.means / encoder.scales)[~is_reference], copies)]
+    spread = origin @ np.linalg.pinv(columns[:, kept].T @ weighed[:, kept], 1e-12, hermitian=True) @ origin
+    error = np.sqrt(spread * fit.sum_of_squares / max(len(nodes) - len(kept), 1))
+    return (float(level + origin @ np.r_[fit.intercept, fit.coefficients]), float(error)), table
+
+
+def references(data: NodeData) -> dict[str, Any]:
+    """By its encoded name, the first level of each text column, and that column."""
+    return {f"{name}={levels[0]}": name for name, levels in data.encoder.categories.items() if levels}
+
+
+def moran(graph: Graph, nodes: np.ndarray, errors: np.ndarray) -> float:
+    """Moran's I of errors at some nodes, over the edges among them."""
+    W, errors = graph.adjacency[nodes][:, nodes], errors - errors.mean()
+    return float(errors @ (W @ errors) / W.sum() / errors.var()) if W.nnz and errors.any() else np.nan
+
+
+def describe(fit: Any) -> Summary:
+    """Of a `GraphRegressor` whose labels are not all equal."""
+    facts = {
+        "route": fit.route_ + ", then trees" * fit.has_trees_,
+        "alpha": fit.alpha_,
+        "alpha, 95% interval": fit.correlation_.alpha_interval,
+        "beta": fit.beta_,
+        "held-out R²": fit.scores_["model"],
+        "held-out R², features alone": fit.scores_["features"],
+        "held-out R², graph alone": fit.scores_["graph"],
+        "held out": "each label in turn" if fit.route_ == "exact" else f"{len(fit.errors_):,} labels",
+        "held-out errors, Moran's I": fit.moran_,
+        "intercept": fit.intercept_[0],
+        "intercept, standard error": fit.intercept_[1],
+    }
+    facts = {name: value for name, value in facts.items() if value == value}  # NaN where there is nothing to say
+    table, notes = fit.coefficients_, fit.correlation_.notes
+    if fit.data_.encoder.names and table.empty:
+        notes += ("There are too many features for these labels to give each a coefficient.",)
+    if levels := [name for name in references(fit.data_) if name in table.index and table.coefficient[name] == 0]:
+        notes += (f"Other levels are measured against {', '.join(levels)}.",)
+    notes += unidentified(table["coefficient"])
+    if table["neighbours' coefficient"].notna().any():
+        notes += unidentified(table["neighbours' coefficient"])
+    elif len(table):
+        notes += ("The neighbours' features add nothing clear to the linear model, and are left out of it.",)
+    return Summary("", facts, {"shares of variance": fit.shares_.to_frame("share"), "coefficients": table}, notes)
 
 
 def _source(block: str) -> str:

@@ -151,15 +151,18 @@ class Varying(Term):
 
 @dataclass(frozen=True)
 class Noise(Term):
-    """Independent, with a variance of exp(Σⱼ θⱼ zⱼ) above a floor. Its `covariance` is the diagonal alone."""
+    """Independent, with a variance of exp(Σⱼ θⱼ zⱼ) above a floor and any known error.
+
+    Its `covariance` is the diagonal alone.
+    """
 
     def _covariates(self, columns: Columns) -> np.ndarray:
         return np.hstack([columns[name] for name in self.blocks]).clip(-3, 3)
 
     def covariance(self, left: Columns, right: Columns, fields: Any) -> tuple[np.ndarray, Derivatives]:
         variance = self.variance(left, fields)
-        slopes = self._covariates(left).T * (variance - NOISE_FLOOR)
+        slopes = self._covariates(left).T * (variance - NOISE_FLOOR - left["known"][:, 0])
         return variance, lambda M, V: (slopes @ M.diagonal(), slopes[:, :, None] * V)
 
     def variance(self, columns: Columns, fields: Any = None) -> np.ndarray:
-        return np.exp(self._covariates(columns) @ self.theta) + NOISE_FLOOR
+        return np.exp(self._covariates(columns) @ self.theta) + NOISE_FLOOR + columns["known"][:, 0]

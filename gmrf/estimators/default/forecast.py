@@ -1,0 +1,76 @@
+"""Each node's predictive distribution, from which the regressor's mean, std, interval and draws all come."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtrit
+
+from gmrf.estimators.default.kriging import can_be_factored, is_map
+from gmrf.estimators.default.links import Links
+from gmrf.estimators.default.model import Problem
+from gmrf.estimators.default.route import Belief
+from gmrf.graph import Graph
+
+ENOUGH_IN_TAILS = 10  # held-out errors beyond a quantile, for it to be read from them
+LEAST_SIGNAL = 0.02  # of a label's variance
+MAX_SLOPES = 8  # in the model that correlates the draws
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The warped, standardised label has this mean and variance. Unwarped, its mean is `mean`."""
+
+    mean: np.ndarray
+    warped_mean: np.ndarray
+    warped_variance: np.ndarray
+
+    @classmethod
+    def of(cls, warp: Any, mean: np.ndarray, variance: np.ndarray) -> "Forecast":
+        return cls(warp.moments(mean, variance)[0], mean, variance)
+
+    def last(self, count: int) -> "Forecast":
+        return Forecast(self.mean[-count:], self.warped_mean[-count:], self.warped_variance[-count:])
+
+
+def smoothed(problem: Problem, warp: Any, belief: Belief, calibrated: Belief) -> Forecast:
+    """Of the value without its noise. If errors are known, only they are noise, and the rest is the node's own."""
+    known, labelled = problem.inputs.columns["known"][:, 0].astype(float), problem.labelled
+    mean, variance, noise = (np.array(np.broadcast_to(part, known.shape)) for part in calibrated)
+    own = np.broadcast_to(belief.noise, known.shape)[labelled]
+    signal = np.maximum(belief.variance[labelled] - own - known[labelled], LEAST_SIGNAL * own)
+    if known.any():
+        share = own / (own + known[labelled])
+        mean[labelled] += share * (problem.Y[:, 0] - mean[labelled])
+        signal = (1 - share) ** 2 * signal + share * known[labelled]
+    else:
+        variance = np.maximum(variance - noise, LEAST_SIGNAL * variance)
+    variance[labelled] = signal
+    return Forecast.of(warp, mean, variance)
+
+
+def quantile(errors: np.ndarray, level: Any) -> Any:
+    """Of the size of a standardised error: from the held-out ones, or Student's if that is larger and they are few."""
+    found = np.quantile(errors, level, method="weibull")
+    student = stdtrit(max(len(errors) - 1, 1), (1 + level) / 2) * np.sqrt(np.mean(errors**2))
+    return np.where(len(errors) * (1 - level) >= ENOUGH_IN_TAILS, found, np.maximum(student, found))
+
+
+def error_draws(problem: Problem, warp: Any, errors: np.ndarray, is_smoothed: bool, seed: int, count: int) -> Any:
+    """(count, nodes) standardised errors, sized as `errors` are, and correlated as those of a latent model are."""
+    from gmrf import terms
+    from gmrf.latent.model import LatentModel
+
+    inputs = problem.inputs
+    table = pd.DataFrame(inputs.columns["tamed"][:, :MAX_SLOPES]).add_prefix("x")
+    features, table["y"] = list(table), pd.Series(warp(problem.Y[:, 0]), problem.labelled)
+    is_smooth = inputs.has_training_edges and is_map(inputs) and can_be_factored(Links.of(inputs).plain(), True)
+    field = terms.Field(Graph.from_adjacency(inputs.adjacency.weights), order=1 + is_smooth)
+    fit = LatentModel(terms.Linear(features) + field if features else field).fit(table, "y", seed=problem.seed)
+    of, grid = "mean" if is_smoothed else "observation", np.linspace(0, 4.5, 91)
+    usual = fit.predict(of=of)
+    scores = (fit.sample(seed, count, of) - usual["mean"].to_numpy()) / usual["std"].to_numpy()
+    return np.sign(scores) * np.interp(
+        np.abs(scores), grid, np.maximum.accumulate(quantile(errors, 2 * ndtr(grid) - 1))
+    )
