@@ -103,10 +103,10 @@ class GraphRegressor(DefaultEstimator):
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
         if self.outcomes_:
-            ends = self.outcomes_.each(
+            parts = self.outcomes_.each(
                 partial(GraphRegressor.predict_interval, level=level, smoothed=smoothed), graph, X, y
             )
-            return tuple(map(self.outcomes_.table, zip(*ends, strict=True)))
+            return tuple(map(self.outcomes_.table, zip(*parts, strict=True)))
         data = self._resolve(graph, X, y)
         fit = self._answering(data, smoothed)
         if fit.warp_ is None:

@@ -1,12 +1,13 @@
 """Boosted trees that correct the Gaussian model's mean, from what each held-out label's node could see."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
+from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
 from gmrf.estimators.default.inputs import Inputs
 
@@ -93,23 +94,34 @@ class Trees:
 
     @cached_property
     def _models(self) -> list[Any]:
-        from sklearn.ensemble import HistGradientBoostingRegressor
+        return list(map(self._fitted_without, self._folds))
 
-        settings = {"learning_rate": 0.06, "max_iter": 400, "max_features": 0.3, "early_stopping": True}
-        leaves = int(np.clip(np.sqrt(len(self.rows)) / 5, 4, 48))
-        rows = np.where(np.isnan(self.rows).all(axis=0), 0, self.rows)
-        with threadpool_limits(1, "openmp"):  # its threads gain little, and stall on a busy machine
-            return [
-                HistGradientBoostingRegressor(
-                    **settings, max_leaf_nodes=leaves, max_bins=63, random_state=self.seed
-                ).fit(rows[~fold], self.errors[~fold], self.weights[~fold])
-                for fold in self._folds
-            ]
+    def _fitted_without(self, fold: np.ndarray) -> Any:
+        model = HistGradientBoostingRegressor(
+            learning_rate=0.06,
+            max_iter=400,
+            max_leaf_nodes=int(np.clip(np.sqrt(len(self.rows)) / 5, 4, 48)),
+            max_features=0.3,
+            max_bins=63,
+            early_stopping=True,
+            random_state=self.seed,
+        )
+        rows = np.where(np.isnan(rows := self.rows[~fold]).all(axis=0), 0, rows)
+        with _one_thread():  # any weights at all make the binning several times as slow
+            return model.fit(rows, self.errors[~fold], self.weights[~fold] if np.ptp(self.weights) else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without the trees
 
 
 def _predicted(model: Any, rows: np.ndarray) -> np.ndarray:
-    with threadpool_limits(1, "openmp"):
+    with _one_thread():
         return model.predict(rows) if len(rows) else np.zeros(0)
+
+
+def _one_thread() -> Any:
+    """OpenMP's threads gain the trees little, and stall on a busy machine."""
+    return _controller().limit(limits=1, user_api="openmp")
+
+
+_controller = cache(ThreadpoolController)
