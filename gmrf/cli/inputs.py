@@ -1,7 +1,8 @@
 """From files and options to a graph, features and labels."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,17 +60,37 @@ class Reading:
                 message = message.replace(f"the {option} option", f"the --edge-{option} option")
             raise ValueError(message) from None
 
-    def problem(self, edges: Path, nodes: Path, target: str, features: str | None, task: Task) -> tuple[Any, ...]:
-        """The graph, X and y. Class labels stay as they were typed."""
+    def problem(
+        self, edges: Path, nodes: Path, targets: list[str], features: str | None, task: Task, others: Sequence[str] = ()
+    ) -> tuple[Any, ...]:
+        """The graph, X, and tables of the `targets` and of some `others` that are no features either.
+
+        Class labels stay as they were typed.
+        """
         from gmrf.io import find_column
 
-        columns = None if features is None else [*([] if is_feature_file(features) else names(features)), target]
-        table = self.table(nodes, columns, [target] if task == Task.classification else [])
-        if columns and target.casefold() in map(str.casefold, columns[:-1]):
-            raise ValueError(f"The target {target!r} cannot also be a feature.")
-        y = table.pop(find_column(table.columns, target, nodes))
-        X = feature_file(features, len(table)) if is_feature_file(features) else table
-        return self.graph(edges, table.index), X, y
+        chosen = None if features is None else [] if is_feature_file(features) else names(features)
+        for name in (name for name in targets if name.casefold() in map(str.casefold, chosen or [])):
+            raise ValueError(f"The target {name!r} cannot also be a feature.")
+        columns = None if chosen is None else list(dict.fromkeys([*chosen, *targets, *others]))
+        table = self.table(nodes, columns, targets if task == Task.classification else [])
+        Y, rest = (table[[find_column(table.columns, name, nodes) for name in part]] for part in (targets, others))
+        kept = [name for name in rest if name.casefold() in map(str.casefold, chosen or [])]
+        X = (
+            feature_file(features, len(table))
+            if is_feature_file(features)
+            else table.drop(columns=[*Y, *rest.drop(columns=kept)])
+        )
+        return self.graph(edges, table.index), X, Y, rest
+
+    def targets(self, nodes: Path, target: str) -> list[str]:
+        """The items of "A,B", unless that is one column's own name."""
+        from gmrf.io.cells import UnknownColumn
+
+        with suppress(UnknownColumn):
+            if "," not in target or self.table(nodes, [target], [target]).shape[1]:
+                return [target]
+        return names(target)
 
     def edge_options(self) -> dict[str, Any]:
         layout = {"skip": self.edge_skip, "header": self.edge_header, "sheet": self.edge_sheet}

@@ -55,21 +55,25 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def check_outputs(
-    inputs: list[Any], table: Path | None = None, plot: Path | None = None, model: Path | None = None
+    inputs: list[Any],
+    table: Path | None = None,
+    plot: Path | None = None,
+    model: Path | None = None,
+    draws: Path | None = None,
 ) -> None:
     """Before any work is done: refuse to write over an input, twice to one file, or where it cannot be done."""
     from gmrf.io.writing import table_format
 
     taken = [Path(path) for path in inputs if path and Path(path).exists()]
     written: set[Path] = set()
-    for output in filter(None, [table, plot, model]):
+    for output in filter(None, [table, plot, model, draws]):
         if output.exists() and any(output.samefile(path) or output.is_relative_to(path) for path in taken):
             raise ValueError(f"{output} is an input, and will not be overwritten. Choose another name.")
         if output.resolve() in written:
             raise ValueError(f"{output} is given for two outputs.")
         check_writable(output)
         written.add(output.resolve())
-    if table is not None:
-        table_format(table)
+    for path in filter(None, [table, draws]):
+        table_format(path)
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

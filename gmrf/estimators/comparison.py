@@ -1,4 +1,4 @@
-"""Several estimators on the same random splits."""
+"""Several estimators on the same splits."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -12,10 +12,14 @@ from rich.progress import Progress
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
+from gmrf.checks import check_counts, checked_choice
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base
 from gmrf.estimators.data import NodeData
 from gmrf.graph import Graph
+from gmrf.graph.regions import regions
+
+MAX_GROUPS = 100
 
 
 def compare(
@@ -26,14 +30,19 @@ def compare(
     train_fraction: float = 0.3,
     num_splits: int = 10,
     *,
+    split: Any = "random",
     task: str = "auto",
     seed: int = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Train each estimator on a random share of the known labels, and score it on the rest.
+    """Train each estimator on some of the known labels, and score it on the rest.
 
     Args:
         estimators: ours or scikit-learn's, in a list or by name; `gmrf.standard_methods()` has the usual ones.
+        split: "random", which trains on `train_fraction` of them; "blocks", which hides each of `num_splits`
+            contiguous regions in turn; or a value for each node, such as its year, to hide each value in turn. If
+            those values include "train" and "test", they are the one split. Except in random splits, R² measures
+            against the variance of all the labels.
         task: by default, classification if y holds classes or an estimator is a classifier.
 
     Returns:
@@ -47,16 +56,22 @@ def compare(
     for name, estimator in named.items():
         if data.classes is not None and estimator.task == "regression":
             raise ValueError(f"{name} is a regressor, but y holds classes.")
-    tests = _test_nodes(data, train_fraction, num_splits, seed)
+    splits = _splits(data, split, train_fraction, num_splits, np.random.default_rng(seed))
+    variance = None if isinstance(split, str) and split == "random" else np.nanvar(data.y)
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
         console.show_cursor(True)  # nothing would restore it if the process were killed
-        jobs = bar.track(list(product(tests, named)), description="Comparing")
-        runs = pd.DataFrame([{"method": name, **_run(clone(named[name]), data, test)} for test, name in jobs])
+        jobs = bar.track(list(product(splits, named)), description="Comparing")
+        runs = pd.DataFrame(
+            [
+                {"method": name, **_run(clone(named[name]), data, hidden, test, variance)}
+                for (hidden, test), name in jobs
+            ]
+        )
     methods = runs.groupby("method", sort=False)
     table = methods.score.agg(["mean", "std"]).join(methods[["alpha", "depth", "seconds"]].mean())
-    table.attrs = {"score": "R²" if data.classes is None else "accuracy", "notes": data.notes}
+    table.attrs = {"score": "R²" if data.classes is None else "accuracy", "notes": data.notes, "splits": len(splits)}
     return table
 
 
@@ -83,8 +98,32 @@ def _named(estimators: Any) -> dict[Any, Any]:
     return dict(estimators)
 
 
-def _test_nodes(data: NodeData, train_fraction: float, num_splits: int, seed: int) -> list[np.ndarray]:
-    labelled, rng = np.flatnonzero(data.observed), np.random.default_rng(seed)
+def _splits(
+    data: NodeData, split: Any, train_fraction: float, num_splits: int, rng: np.random.Generator
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each, the labelled nodes to hide, and those of them to score."""
+    labelled = np.flatnonzero(data.observed)
+    if isinstance(split, str):
+        if checked_choice("split", split, ("random", "blocks")) == "random":
+            return [(test, test) for test in _random_tests(labelled, train_fraction, num_splits, rng)]
+        check_counts(num_splits=num_splits)
+        split = regions(data.graph.adjacency, labelled, num_splits, rng)
+    groups = pd.Series(np.asarray(data.graph.align(split, "split"), object)[labelled])
+    words = groups.astype(str).str.strip().str.casefold()
+    if {"train", "test"} <= set(words):
+        return [(labelled[words != "train"], labelled[words == "test"])]
+    if groups.hasnans:
+        raise ValueError(
+            f"split is empty at node {data.graph.nodes[labelled[groups.isna().argmax()]]}, which has a label."
+        )
+    if not 2 <= groups.nunique() <= MAX_GROUPS:
+        raise ValueError(f"split must make from 2 to {MAX_GROUPS} groups of the labels, not {groups.nunique():,}.")
+    return [(labelled[groups == value],) * 2 for value in groups.unique()]
+
+
+def _random_tests(
+    labelled: np.ndarray, train_fraction: float, num_splits: int, rng: np.random.Generator
+) -> list[np.ndarray]:
     num_train = round(train_fraction * len(labelled))
     if not 1 <= num_train <= len(labelled) - 2 or num_splits < 1:
         raise ValueError(
@@ -94,12 +133,15 @@ def _test_nodes(data: NodeData, train_fraction: float, num_splits: int, seed: in
     return [rng.permutation(labelled)[num_train:] for _ in range(num_splits)]
 
 
-def _run(estimator: GraphEstimator, data: NodeData, test: np.ndarray) -> dict[str, float]:
-    training, start = data.hiding(test), time.perf_counter()
+def _run(
+    estimator: GraphEstimator, data: NodeData, hidden: np.ndarray, test: np.ndarray, variance: float | None
+) -> dict[str, float]:
+    training, start = data.hiding(hidden), time.perf_counter()
     predicted = estimator.fit_data(training).predict_data(training)
     seconds = time.perf_counter() - start
     if data.classes is None:
-        score = r2_score(data.y[test], predicted[test])
+        truth, found = data.y[test], predicted[test]
+        score = 1 - np.mean((truth - found) ** 2) / variance if variance else r2_score(truth, found)
     else:
         score = accuracy_score(data.y[test], estimator._decide(predicted)[test])
     alpha = getattr(estimator, "alpha_", getattr(estimator, "smoothing_alpha_", np.nan))

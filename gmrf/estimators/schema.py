@@ -102,6 +102,7 @@ SCHEMA = {
 
 _SHORTCUT_CLASSES = {
     "calibration": "Calibration Trend",
+    "curve": "Curve",
     "field_route": "FieldRoute",
     "map_field": "MapField",
     "process_route": "ProcessRoute",

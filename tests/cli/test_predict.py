@@ -292,3 +292,31 @@ def test_a_damaged_entry_in_the_cache_is_replaced(run):
         entry.write_bytes(b"damaged")
     generate("second")
     assert entries and all(entry.read_bytes() != b"damaged" for entry in entries)
+
+
+def test_known_errors_bounds_smoothing_and_draws(run):
+    NODES.assign(error=np.where(HIDDEN, np.nan, 0.5)).to_csv("nodes.csv")
+    out, err = run(
+        f"{PREDICT} --noise-std error --bounds ,{NODES.y.max()} --smoothed --draws draws.csv --num-draws 300"
+    )
+    table, draws = rows(out), rows(Path("draws.csv").read_text("utf-8"))
+    assert "error " not in err.split("Coefficients")[1].split("\n", 2)[2]
+    assert table["std"][~HIDDEN].between(0.01, 0.5).all()
+    assert table.upper.max() == draws.max(axis=None) == NODES.y.max()
+    np.testing.assert_allclose(draws.mean(axis=1), table.prediction, atol=0.15)
+    assert "two numbers" in run(f"{PREDICT} --bounds 0", status=1)[1]
+
+
+def test_several_targets_and_their_saved_model(run):
+    NODES.assign(z=np.where(np.arange(64) % 2, -TRUTH, np.nan)).to_csv("nodes.csv")
+    table = rows(run(f"{PREDICT},z --save both.gmrf")[0])
+    assert table.target.tolist() == ["y", "z"] * 64
+    assert r2_score(-TRUTH, table.prediction[table.target == "z"]) > 0.97
+    pd.testing.assert_frame_equal(rows(run("predict edges.csv nodes.csv --model both.gmrf")[0]), table)
+
+
+def test_compare_by_blocks_and_by_a_column(run):
+    NODES.assign(year=2020 + np.arange(64) % 2).to_csv("nodes.csv")
+    line = "compare edges.csv nodes.csv --target y --methods LR --json"
+    for options, count in ("--blocks --splits 3", 3), ("--split-by year", 2):
+        assert json.loads(run(f"{line} {options}")[0])["splits"] == count

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import gmrf
 from gmrf.estimators.base import GraphEstimator
+from gmrf.graph.regions import regions
 
 
 class Spy(GraphEstimator):
@@ -41,3 +43,27 @@ def test_the_curve_shows_too_little_and_too_much_smoothing(problem):
 def test_a_split_must_leave_something_to_score(problem):
     with pytest.raises(ValueError, match="leave nothing"):
         gmrf.compare(problem.graph, problem.X, problem.y, [Spy()], train_fraction=1)
+
+
+def test_blocks_are_contiguous_and_harder_than_random_splits(problem):
+    region = regions(problem.graph.adjacency, np.arange(225), 4, np.random.default_rng(0))
+    assert [connected_components(problem.graph.adjacency[at][:, at])[0] for at in region == np.c_[0:4]] == [1] * 4
+    given = problem.graph, None, problem.truth, {"LP": gmrf.LabelPropagation(0.9), "spy": Spy()}, 0.75, 4
+    blocks, scattered = (gmrf.compare(*given, split=split)["mean"] for split in ("blocks", "random"))
+    assert blocks["spy"] <= 0
+    assert blocks["LP"] < scattered["LP"]
+
+
+def test_a_column_gives_groups_or_one_split(problem):
+    given, y, third = (problem.graph, None, problem.truth, [Spy()]), problem.truth, np.arange(225) % 3
+    by_hand = [1 - np.mean((y[third == k] - y[third != k].mean()) ** 2) / y.var() for k in range(3)]
+    assert gmrf.compare(*given, split=third)["mean"].item() == pytest.approx(np.mean(by_hand))
+    found = gmrf.compare(*given, split=np.array(["Train", "val", "test"])[third])["mean"].item()
+    assert found == pytest.approx(1 - np.mean((y[third == 2] - y[third == 0].mean()) ** 2) / y.var())
+    for split, message in (
+        (third * 0, "not 1"),
+        (np.where(third, third, np.nan), "empty at node 0"),
+        ("block", "one of"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            gmrf.compare(*given, split=split)

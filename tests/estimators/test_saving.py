@@ -32,8 +32,11 @@ def test_a_loaded_estimator_predicts_and_reads_the_same(name, tmp_path):
 def test_files_of_every_version_still_predict_what_they_did(path):
     saved = gmrf.load(path)
     assert saved
-    for estimator, expected in saved.values():
-        np.testing.assert_allclose(outputs(estimator), expected, atol=1e-4)
+    for name, (estimator, expected) in saved.items():
+        if (name, path.stem) == ("regressor", "version-1"):  # its model has changed, so it refits for new features
+            np.testing.assert_array_equal(estimator.predict(), expected[0])
+        else:
+            np.testing.assert_allclose(outputs(estimator), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("ids", [["01003", "=1+1", "São Paulo"], [2**63 + 1, 10**30, 5], [(0, 1), (0, 2), (1, 1)]])
@@ -136,7 +139,8 @@ def test_a_regressor_of_version_1_has_no_bounds_and_can_be_cloned():
 @pytest.mark.parametrize("name", ["regressor", "classifier"])
 def test_a_default_estimator_opens_without_the_code_of_its_model(path, name, monkeypatch):
     whole, expected = gmrf.load(path)[name]
-    monkeypatch.setattr(records, "SHORTCUT_REVISION", 99)
+    for kind in "GraphRegressor", "GraphClassifier":
+        monkeypatch.setitem(SCHEMA, kind, SCHEMA[kind]._replace(revision=99))
     monkeypatch.setattr(records, "SHORTCUT_MODULES", {})
     loaded = gmrf.load(path)[name][0]
     assert not hasattr(loaded, "model_")
@@ -153,10 +157,10 @@ def test_a_default_estimator_opens_without_the_code_of_its_model(path, name, mon
 
 @pytest.mark.parametrize("name", SCHEMA)
 def test_the_schema_declares_every_setting_and_fitted_attribute(name):
-    module, fields, shortcut = SCHEMA[name]
+    module, fields, shortcut, _ = SCHEMA[name]
     kind = getattr(import_module(f"gmrf.{module}"), name.removeprefix("terms."))
     source = "".join(inspect.getsource(base) for base in kind.__mro__ if base.__module__.startswith("gmrf."))
-    fitted_ones = {word for word in re.findall(r"self\.([a-z]\w*_)\b", source) if not hasattr(kind, word)}
+    fitted_ones = {word for word in re.findall(r"self\.([a-z]\w*_)\b", source) if getattr(kind, word, None) is None}
     assert {*inspect.signature(kind).parameters, *fitted_ones} == {*fields.split(), *shortcut.split()}
 
 

@@ -19,7 +19,6 @@ ENOUGH_FOR_SLOPES = 2000  # held-out errors, for the scale to vary by node
 NUM_GROUPS = 5  # of regions, which are held out in turn
 REGION_COUNTS = (5, 20, 80)
 PRIOR_ERRORS = 30  # far errors that the belief in the model's own variance is worth
-CAUTION = 1.25  # of the variance far from labels: the parameters had seen the regions that were held out
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,16 @@ class Far:
 class Calibration:
     """Attributes:
     places: of the labels that the trees learned from, among all the training labels.
-    reach: in hops from the nearest label, how far the random folds speak for.
+    reach, limit: in hops from the nearest label, how far nine in ten of the random folds' labels lay, and nearly all.
+    blind: the mean squared error of the features alone, which is the least for a node with no path to a label.
     """
 
     trees: Trees | None
     places: np.ndarray
     scale: Trend
     reach: float
+    limit: float
+    blind: float
 
     @classmethod
     def learn(cls, problem: Problem, learned: Learned) -> tuple["Calibration", np.ndarray, Belief]:
@@ -84,9 +86,10 @@ class Calibration:
         held_out, errors = Belief(mean[is_judged], variance[is_judged]), errors[is_judged]
         covariates = _covariates(problem, nodes[is_judged], held_out)[:, : 4 * (len(errors) >= ENOUGH_FOR_SLOPES)]
         scale = Trend.fit(covariates, errors**2 / held_out.variance)
-        reach = np.quantile(np.nan_to_num(distances, posinf=1), 0.995, method="higher")
+        reach, limit = np.quantile(np.nan_to_num(distances, posinf=1), [0.9, 0.995], method="higher").tolist()
         judged = Belief(z[places][is_judged] - errors, held_out.variance * scale(covariates))
-        return cls(trees, places, scale, float(reach)), places[is_judged], judged
+        blind = np.mean((z - learned.route.warp(learned.alone["features"]))[places] ** 2)
+        return cls(trees, places, scale, reach, limit, float(blind)), places[is_judged], judged
 
     def far(self, problem: Problem, route: Route) -> Far:
         """From regions of the training graph, of several sizes."""
@@ -119,14 +122,18 @@ class Calibration:
         """At every node. `far` is called only if some node needs it."""
         mean, labelled, everywhere = belief.mean.copy(), problem.labelled, np.arange(problem.inputs.num_nodes)
         hidden, distances = np.delete(everywhere, labelled), hops(problem.inputs.adjacency.weights, labelled)
-        is_far = distances > self.reach
+        # Random gaps have a few far nodes too, and the random folds have spoken for those.
+        has_wide_gaps = np.sum(distances > self.reach) > 0.2 * len(hidden)
+        is_far = distances > (self.reach if has_wide_gaps else self.limit)
+        is_cut_off = np.isinf(distances)
         outer = far() if is_far.any() else None
         if self.trees:
             rows = Surroundings(problem.inputs).at(hidden, mean[hidden], labelled, route.warp(problem.Y[:, 0]))
-            mean[hidden] += self.trees(rows) * np.where(is_far[hidden], outer.share if outer else 1, 1)
+            mean[hidden] += self.trees(rows) * np.where(is_far, (outer.share if outer else 1) * ~is_cut_off, 1)[hidden]
         factors = self.scale(_covariates(problem, everywhere, Belief(mean, belief.variance)))
         if outer:
-            factors[is_far] = CAUTION * outer.scale(self._beyond(distances[is_far]))
+            factors[is_far] = route.far_factors(outer.scale(self._beyond(distances[is_far])))
+        factors[is_cut_off] = np.maximum(factors, self.blind / belief.variance)[is_cut_off]
         return Belief(mean, belief.variance * factors, belief.noise * factors)
 
     def _beyond(self, distances: np.ndarray) -> np.ndarray:

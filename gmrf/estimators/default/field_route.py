@@ -8,24 +8,23 @@ import numpy as np
 import pandas as pd
 
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.curve import NUM_CENTRES, Curve
 from gmrf.estimators.default.inputs import Inputs, chunks
-from gmrf.estimators.default.kriging import Kriging, can_be_factored, is_map
+from gmrf.estimators.default.kriging import Given, Kriging, can_be_factored, is_map
 from gmrf.estimators.default.links import Links
 from gmrf.estimators.default.map_field import MapField, learn
 from gmrf.estimators.default.model import Problem
-from gmrf.estimators.default.pilot import MAX_LABELS
+from gmrf.estimators.default.pilot import MAX_LABELS, patches
 from gmrf.estimators.default.report import SOURCES
 from gmrf.estimators.default.route import Belief, Learned
 from gmrf.estimators.default.warp import Logarithm, Warp
 from gmrf.estimators.tuning import make_folds
-from gmrf.graph.regions import hops
 
 # The blocks of columns that get slopes, and the prior variance of each slope.
-SLOPES = {"one": 100.0, "own": 0.3, "tamed": 0.1, "degree": 0.1, "neighbours": 0.03}
-LABELS_FOR_A_SLOPE = 20
+SLOPES = {"one": 100.0, "curve": 1.0, "own": 0.3, "tamed": 0.1, "degree": 0.1, "neighbours": 0.03}
+MANY_LABELS, LABELS_FOR_A_SLOPE = 10_000, 20
 ENOUGH_HELD_OUT = 40_000
 MAX_ENTRIES = 400_000  # of the precision that the field is learned on, unless that would hold too few labels
-NUM_PATCHES = 6
 WORTH_A_FACTOR = 0.02  # nats a label, for the smooth field
 TRIED_ALPHAS, TRIED_NOISES = (-0.9, 0.5, 0.9, 0.99), (0.03, 0.3, 3.0)
 
@@ -33,6 +32,7 @@ TRIED_ALPHAS, TRIED_NOISES = (-0.9, 0.5, 0.9, 0.99), (0.03, 0.3, 3.0)
 @dataclass(frozen=True)
 class FieldRoute:
     field: MapField
+    curve: Curve | None
     warp: Any
 
     @property
@@ -41,11 +41,18 @@ class FieldRoute:
 
     @staticmethod
     def suits(problem: Problem) -> bool:
-        """Typed edges may differ in sign, and wide features need a ridge: the processes have both."""
+        """The processes are more accurate until labels are many, unless they have nothing but a small world to go on.
+
+        They also let types of edge differ in sign, and have a ridge for wide features.
+        """
         inputs, count = problem.inputs, len(problem.labelled)
         is_plain = "wide" not in inputs.columns and "type 0" not in inputs.views and inputs.has_training_edges
-        width = sum(inputs.columns[name].shape[1] for name in SLOPES)
-        return is_plain and not problem.is_exact and count > max(MAX_LABELS, LABELS_FOR_A_SLOPE * width)
+        if problem.is_exact or not is_plain or count <= MAX_LABELS:
+            return False
+        width = sum(inputs.columns[name].shape[1] for name in SLOPES if name != "curve")
+        return count > max(MANY_LABELS, LABELS_FOR_A_SLOPE * width) or not (
+            inputs.columns["own"].size or is_map(inputs)
+        )
 
     @classmethod
     def learn(cls, problem: Problem, data: NodeData) -> Learned:
@@ -53,11 +60,17 @@ class FieldRoute:
         warp = (None if inputs.columns["known"].any() else Logarithm.fit(y)) or Warp()
         folds = make_folds(data, problem.seed)[labelled]
         folds, z = folds[:, : -(-ENOUGH_HELD_OUT * folds.shape[1] // len(folds))], warp(y)
-        links, design = _links(inputs), _design(inputs, labelled)
-        field = (_by_likelihood if is_map(inputs) else _by_held_out_errors)(problem, links, design, z, folds[:, 0])
+        links = _links(inputs)
+        curve, residuals = _first_pass(problem, links, z)
+        if is_map(inputs):
+            field = _by_likelihood(problem, links, residuals)
+        else:
+            field = _by_held_out_errors(problem, links, residuals, folds[:, 0])
+        design = _design(inputs, labelled)
 
-        kriging, route = Kriging(problem, field, links), cls(field, warp)
-        belief, slopes = route._conditioned(problem, kriging, problem.everything)
+        route = cls(field, curve, warp)
+        kriging = problem.prepared[field] = Kriging(problem, field, links)
+        belief, slopes = route._conditioned(problem, given_all := kriging.given(problem.everything))
         trend, held_out, graph = design @ slopes, np.full((2, len(z)), np.nan), np.zeros(len(z))
         for fold in folds.T:
             given = kriging.given(~fold)
@@ -72,22 +85,32 @@ class FieldRoute:
             folds,
             Belief(*held_out[:, folds.any(axis=1)]),
             {name: warp.inverse(values) for name, values in alone.items()},
-            len(slopes) + len(field.point),
+            len(slopes) + len(field.point) + (NUM_CENTRES / 4 if curve else 0),
             _shares(trend, features @ slopes[: features.shape[1]], z, field.noise),
-            (labelled, kriging.given(problem.everything).weighed),
+            (labelled, given_all.weighed),
         )
 
+    def far_factors(self, found: np.ndarray) -> np.ndarray:
+        return found
+
+    def _kriging(self, problem: Problem) -> Kriging:
+        """The analysis of its pattern is kept for as long as the problem lives."""
+        if self.field not in problem.prepared:
+            _add_curve(problem.inputs, self.curve)
+            problem.prepared[self.field] = Kriging(problem, self.field, _links(problem.inputs))
+        return problem.prepared[self.field]
+
     def belief(self, problem: Problem) -> Belief:
-        return self._conditioned(problem, Kriging(problem, self.field, _links(problem.inputs)), problem.everything)[0]
+        return self._conditioned(problem, self._kriging(problem).given(problem.everything))[0]
 
     def held_out(self, problem: Problem, folds: np.ndarray) -> list[Belief]:
-        kriging = Kriging(problem, self.field, _links(problem.inputs))
-        beliefs = ((self._conditioned(problem, kriging, ~fold)[0], problem.labelled[fold]) for fold in folds.T)
+        kriging = self._kriging(problem)
+        beliefs = ((self._conditioned(problem, kriging.given(~fold))[0], problem.labelled[fold]) for fold in folds.T)
         return [Belief(belief.mean[nodes], belief.variance[nodes]) for belief, nodes in beliefs]
 
-    def _conditioned(self, problem: Problem, kriging: Kriging, known: np.ndarray) -> tuple[Belief, np.ndarray]:
+    def _conditioned(self, problem: Problem, given: Given) -> tuple[Belief, np.ndarray]:
         """At every node; and the slopes. Their own uncertainty counts for what the field cannot make up of a column."""
-        inputs, given = problem.inputs, kriging.given(known)
+        inputs = problem.inputs
         columns = np.column_stack([_design(inputs, problem.labelled), self.warp(problem.Y[:, 0])])
         means = given.means(columns)
         slopes, covariance = _regression(inputs, columns.T @ given.weighed(columns, means))
@@ -116,33 +139,46 @@ def _regression(inputs: Inputs, gram: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return covariance @ gram[:-1, -1], covariance
 
 
-def _by_likelihood(problem: Problem, links: Links, design: np.ndarray, z: np.ndarray, fold: np.ndarray) -> MapField:
-    """On the whole map or, if it is large, on patches of it. Slopes that allow for some field are taken off first."""
-    inputs, labelled = problem.inputs, problem.labelled
-    centres = np.random.default_rng(problem.seed).choice(labelled, NUM_PATCHES)
-    nearest = np.argsort(hops(inputs.adjacency.weights, centres), kind="stable")
+def _add_curve(inputs: Inputs, curve: Curve | None) -> None:
+    inputs.columns["curve"] = curve(inputs)[:, None] if curve else np.empty((inputs.num_nodes, 0))
+
+
+def _first_pass(problem: Problem, links: Links, z: np.ndarray) -> tuple[Curve | None, np.ndarray]:
+    """Under a field that is only a guess: the curve, and the labels less a first trend."""
+    inputs, given = problem.inputs, Kriging(problem, MapField.starting(links), links).given(problem.everything)
+    _add_curve(inputs, None)
+    columns = np.column_stack([_design(inputs, problem.labelled), z])
+    weighed = given.weighed(columns)
+    errors = weighed @ np.r_[-_regression(inputs, columns.T @ weighed)[0], 1]
+    _add_curve(inputs, curve := Curve.learn(inputs, problem.labelled, errors, problem.seed))
+    if curve:
+        added = inputs.columns["curve"][problem.labelled]
+        columns, weighed = np.insert(columns, [1], added, axis=1), np.insert(weighed, [1], given.weighed(added), axis=1)
+    return curve, columns @ np.r_[-_regression(inputs, columns.T @ weighed)[0], 1]
+
+
+def _by_likelihood(problem: Problem, links: Links, at_labels: np.ndarray) -> MapField:
+    """On the whole map or, if it is large, on patches of it."""
+    inputs, labelled, residuals = problem.inputs, problem.labelled, np.full(problem.inputs.num_nodes, np.nan)
+    residuals[labelled], nearest = at_labels, patches(inputs.adjacency.weights, labelled, problem.seed)
     least = np.searchsorted(np.cumsum(np.isin(nearest, labelled)), MAX_LABELS)
-    columns, residuals = np.column_stack([design, z]), np.full(inputs.num_nodes, np.nan)
-    gram = columns.T @ Kriging(problem, MapField.starting(links), links).given(problem.everything).weighed(columns)
-    residuals[labelled] = z - design @ _regression(inputs, gram)[0]
 
     def fitted(start: MapField, links: Links, entries: float) -> tuple[MapField, float]:
         nodes = np.sort(nearest[: max(least, int(entries / (1 + 2 * len(links.tails) / links.size)))])
         return learn(start, links.among(nodes), residuals[nodes], inputs.columns["known"][nodes, 0])
 
-    kinds = [False, True] if can_be_factored(links, is_smooth=True) else [False]
-    trials = [fitted(MapField.starting(links.plain(), kind), links.plain(), MAX_ENTRIES / 10) for kind in kinds]
+    plain = links.plain()
+    starts = [MapField.starting(plain), MapField(MapField.starting(plain).point * [1, 1, -1])]
+    starts += [MapField.starting(plain, is_smooth=True)] * can_be_factored(links, is_smooth=True)
+    trials = [fitted(start, plain, MAX_ENTRIES / 10) for start in starts]
     best = max(trials, key=lambda trial: trial[1] - WORTH_A_FACTOR * trial[0].is_smooth)[0]
     start = replace(best, point=np.r_[best.point, 0 * links.spreads])
     return fitted(start, links, MAX_ENTRIES / (3 if best.is_smooth else 1))[0]
 
 
-def _by_held_out_errors(
-    problem: Problem, links: Links, design: np.ndarray, z: np.ndarray, fold: np.ndarray
-) -> MapField:
+def _by_held_out_errors(problem: Problem, links: Links, residuals: np.ndarray, fold: np.ndarray) -> MapField:
     """A patch of a small world is unlike the whole, and the whole has no factor."""
-    columns = np.column_stack([design, z])
-    residuals, nodes, trials = z - design @ _regression(problem.inputs, columns.T @ columns)[0], problem.labelled, []
+    nodes, trials = problem.labelled, []
     usual = np.median(links.matrix(np.zeros(0)).sum(axis=1).clip(1e-9)) ** -0.5
     for alpha, noise in product(TRIED_ALPHAS, TRIED_NOISES):
         field = MapField(np.array([0, np.log(noise * usual), np.arctanh(alpha)]))

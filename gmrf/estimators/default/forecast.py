@@ -46,7 +46,7 @@ def smoothed(problem: Problem, warp: Any, belief: Belief, calibrated: Belief) ->
         signal = (1 - share) ** 2 * signal + share * known[labelled]
     else:
         variance = np.maximum(variance - noise, LEAST_SIGNAL * variance)
-    variance[labelled] = signal
+    variance[labelled] = np.minimum(signal, known[labelled] if known.any() else own)  # no worse than the label alone
     return Forecast.of(warp, mean, variance)
 
 

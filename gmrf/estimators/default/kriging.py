@@ -37,7 +37,11 @@ class Kriging:
     """What every set of known labels shares."""
 
     def __init__(self, problem: Problem, field: MapField, links: Links) -> None:
-        self.problem, self.precision = problem, field.precision(links)
+        self.labelled, self._adjacency, self.precision = (
+            problem.labelled,
+            problem.inputs.adjacency,
+            field.precision(links),
+        )
         self.noise = field.noise + problem.inputs.columns["known"][:, 0].astype(float)
         self.is_factored = field.is_smooth or (can_be_factored(links, False) and is_map(problem.inputs))
 
@@ -49,7 +53,7 @@ class Kriging:
         if self.is_factored:
             rows, columns = self._entries.entries.coords
             return Factored(self._entries, self.precision.data + (rows == columns) * weights[rows])
-        adjacency, units = self.problem.inputs.adjacency, (self.precision.diagonal() + weights) ** -0.5
+        adjacency, units = self._adjacency, (self.precision.diagonal() + weights) ** -0.5
         scale, added = (Diagonal(adjacency.enter(values[:, None])) for values in (units, weights))
         operator = Chain((scale, Sum((self._on_device, added)), scale))
         return Iterative(operator, adjacency.size, adjacency.slots, units, condition=1)
@@ -60,7 +64,7 @@ class Kriging:
 
     @cached_property
     def _on_device(self) -> Any:
-        adjacency = self.problem.inputs.adjacency
+        adjacency = self._adjacency
         rows = adjacency.enter(self.precision)
         moved = sparse.csr_array((rows.data, adjacency.slots[rows.indices], rows.indptr), (adjacency.size,) * 2)
         return sparse_matrix(moved, differentiable=False)
@@ -70,7 +74,7 @@ class Given:
     """Columns are (labels, count), and are read only where `known`."""
 
     def __init__(self, kriging: Kriging, known: np.ndarray) -> None:
-        self._kriging, self._known, self._labelled = kriging, known, kriging.problem.labelled
+        self._kriging, self._known, self._labelled = kriging, known, kriging.labelled
         self._weights = np.zeros(len(kriging.noise))
         self._weights[self._labelled] = known / kriging.noise[self._labelled]
 

@@ -25,7 +25,7 @@ MAX_STEPS = 30
 SETTLED = 5e-4  # nats a label that a full step promises: too few to show in a prediction
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MapField:
     """`point` has log std, the log of the noise's std, artanh α, and then the θ of `Links`."""
 

@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,7 @@ class Problem:
         self.inputs, self.labelled, self.Y, self.seed = inputs, labelled, Y, seed
         self.is_exact = is_affordable(inputs, len(labelled)) if method == "auto" else method == "exact"
         self.everything = np.ones(len(labelled), bool)
+        self.prepared: dict[Any, Any] = {}  # what a route has worked out for this graph
         self._covariances: tuple[tuple[Field, ...], np.ndarray, np.ndarray] | None = None
 
     @classmethod

@@ -5,12 +5,13 @@ subset is a true marginal likelihood, so the weights carry over to the whole.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gmrf.estimators.default.fields import View
 from gmrf.graph.regions import hops
 
 MIN_LABELS, MAX_LABELS = 500, 1500
-NUM_PATCHES = 24
+NUM_PATCHES, NUM_LARGE_PATCHES = 24, 6
 MIN_REGION = 16_000
 MAX_CELLS = 50_000_000  # labels × the nodes that they are scattered among
 
@@ -28,3 +29,8 @@ def choose_pilot(view: View, labelled: np.ndarray, seed: int) -> tuple[np.ndarra
     if size > room:
         region[np.argsort(hops(W, labelled[chosen]), kind="stable")[room:]] = False
     return chosen, region
+
+
+def patches(weights: csr_array, labelled: np.ndarray, seed: int) -> np.ndarray:
+    """All the nodes, in the order in which a few growing patches would take them in."""
+    return np.argsort(hops(weights, np.random.default_rng(seed).choice(labelled, NUM_LARGE_PATCHES)), kind="stable")

@@ -13,6 +13,8 @@ from gmrf.estimators.default.report import blended_shares, residual_precision
 from gmrf.estimators.default.route import Belief, Learned
 from gmrf.estimators.default.warp import Logarithm
 
+CAUTION = 1.8  # set on development splits of the county, climate and London data
+
 
 @dataclass(frozen=True)
 class ProcessRoute:
@@ -52,6 +54,10 @@ class ProcessRoute:
     @property
     def warp(self) -> Any:
         return self.model.fits["flexible"].process.warp
+
+    def far_factors(self, found: np.ndarray) -> np.ndarray:
+        """Dozens of weights were fitted to the regions that were held out, so a new region is harder than they were."""
+        return CAUTION * np.maximum(found, 1)
 
     def belief(self, problem: Problem) -> Belief:
         flexible = _belief(problem, problem.posterior(self.model, "flexible"), self.model.fits["flexible"])

@@ -1,5 +1,6 @@
 """The default regressor."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -15,11 +16,10 @@ from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.outcomes import Outcomes, has_several
 from gmrf.estimators.default.process_route import ProcessRoute
 from gmrf.estimators.default.refitting import DefaultEstimator
-from gmrf.estimators.default.report import describe, linear_coefficients, moran, r_squared
+from gmrf.estimators.default.report import correlation, describe, linear_coefficients, moran, r_squared
 from gmrf.estimators.default.route import Belief, Learned
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
-from gmrf.learning import fit_correlation
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
@@ -190,7 +190,9 @@ class GraphRegressor(DefaultEstimator):
         self._report(problem, learned, places, held_out)
         belief = learned.belief
         del learned  # it holds a factor
-        self.forecast_, self.smoothed_ = self._forecasts(problem, belief)
+        self.forecast_, self.smoothed_ = self._forecasts(
+            problem, belief, partial(self.calibration_.far, problem, self.model_)
+        )
 
     def _report(self, problem: Problem, learned: Learned, places: np.ndarray, held_out: Belief) -> None:
         data, y = self.data_, problem.Y[:, 0]
@@ -201,7 +203,7 @@ class GraphRegressor(DefaultEstimator):
         self.moran_ = moran(data.graph, problem.labelled[places], y[places] - means)
         residuals = data.y.copy()
         residuals[problem.labelled] = self.scale_ * (y - learned.alone["features"])
-        self.correlation_ = fit_correlation(data.graph, residuals - np.nanmean(residuals), seed=self.seed)
+        self.correlation_ = correlation(data.graph, problem.inputs, residuals, self.seed)
         self.alpha_, self.beta_ = self.correlation_.alpha, self.correlation_.beta
         self.intercept_, self.coefficients_ = linear_coefficients(data, problem.inputs, *learned.weighed)
 
@@ -222,11 +224,12 @@ class GraphRegressor(DefaultEstimator):
         if self._is_training(data):
             return self.smoothed_ if is_smoothed else self.forecast_
         problem = self._problem(data)
-        return self._forecasts(problem, self.model_.belief(problem))[is_smoothed].last(data.graph.num_nodes)
+        forecasts = self._forecasts(problem, self.model_.belief(problem), lambda: self._far)
+        return forecasts[is_smoothed].last(data.graph.num_nodes)
 
-    def _forecasts(self, problem: Problem, belief: Belief) -> tuple[Forecast, Forecast]:
+    def _forecasts(self, problem: Problem, belief: Belief, far: Callable[[], Far]) -> tuple[Forecast, Forecast]:
         """With the noise, and without."""
-        calibrated = self.calibration_.apply(problem, self.model_, belief, lambda: self._far)
+        calibrated = self.calibration_.apply(problem, self.model_, belief, far)
         return Forecast.of(self.warp_, *calibrated[:2]), smoothed(problem, self.warp_, belief, calibrated)
 
     @cached_property

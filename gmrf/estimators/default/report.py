@@ -13,16 +13,20 @@ from scipy.special import chdtrc, softmax
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, smoothed
 from gmrf.estimators.default.inputs import Inputs
+from gmrf.estimators.default.kriging import is_map
 from gmrf.estimators.default.model import Model, Pilot
+from gmrf.estimators.default.pilot import patches
 from gmrf.estimators.default.process import Process
 from gmrf.estimators.default.terms import Varying
 from gmrf.estimators.features import dense
 from gmrf.estimators.least_squares import LinearFit, least_squares, unidentified
 from gmrf.graph import Graph
+from gmrf.learning import CorrelationFit, fit_correlation
 from gmrf.summary import Summary
 
 COEFFICIENT_COLUMNS = ["coefficient", "standard error", "neighbours' coefficient", "neighbours' standard error"]
 SOURCES = ["features", "neighbours' features", "graph", "noise"]
+MANY_RESIDUALS = 30_000
 NEIGHBOURS_P_VALUE = 0.001  # below this, the neighbours' features get coefficients
 OWN_BLOCKS = ("own", "tamed", "wide")
 
@@ -107,6 +111,15 @@ def linear_coefficients(
 def references(data: NodeData) -> dict[str, Any]:
     """By its encoded name, the first level of each text column, and that column."""
     return {f"{name}={levels[0]}": name for name, levels in data.encoder.categories.items() if levels}
+
+
+def correlation(graph: Graph, inputs: Inputs, residuals: np.ndarray, seed: int) -> CorrelationFit:
+    """On a large map, from patches: there α is next to 1, and the whole would cost as much as the fit itself."""
+    if np.sum(is_known := ~np.isnan(residuals)) > MANY_RESIDUALS and len(graph.edge_types) < 2 and is_map(inputs):
+        nodes = patches(graph.adjacency, np.flatnonzero(is_known), seed)
+        nodes = np.sort(nodes[np.cumsum(is_known[nodes]) <= MANY_RESIDUALS / 2])
+        graph, residuals = Graph.from_adjacency(graph.adjacency[nodes][:, nodes]), residuals[nodes]
+    return fit_correlation(graph, residuals - np.nanmean(residuals), seed=seed)
 
 
 def moran(graph: Graph, nodes: np.ndarray, errors: np.ndarray) -> float:

@@ -28,6 +28,10 @@ class Route(Protocol):
         """The share of each of its models in the mean."""
         ...
 
+    def far_factors(self, found: np.ndarray) -> np.ndarray:
+        """On the variance far from any label, given those that were `found` on held-out regions."""
+        ...
+
     def belief(self, problem: Problem) -> Belief:
         """At every node, given all the labels."""
         ...
