@@ -9,16 +9,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from gmrf.estimators.convolution import LinearGraphConvolution
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import feature_table
-from gmrf.estimators.propagation import LabelPropagation, ResidualPropagation
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
 from gmrf.summary import Summary
 
 MAX_OUTCOMES = 50
-LABELS_FOR_A_SLOPE = 5
 
 
 def has_several(y: Any) -> bool:
@@ -27,9 +24,9 @@ def has_several(y: Any) -> bool:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """By name, each outcome's own regressor, and the quick model that fills its gaps for the others.
+    """By name, each outcome's own regressor, and the one that fills its gaps for the others.
 
-    A quick model sees no other outcome, so no label finds its way into the features of its own regressor.
+    A filler sees no other outcome, so no label finds its way into the features of its own regressor.
     """
 
     regressors: dict[Any, Any]
@@ -44,18 +41,16 @@ class Outcomes:
         if isinstance(X, pd.DataFrame) and (both := X.columns.intersection(table.columns).tolist()) and _is_named(Y):
             raise ValueError(f"{both} cannot be both features and outcomes.")
         errors = _columns(graph, noise_std, "noise_std", table.columns) if np.ndim(noise_std) == 2 else None
-        fillers, regressors = {}, {}
-        for name, y in table.items():
-            if y.isna().all():
-                raise ValueError(f"Outcome {name!r} has no known value, so there is nothing to learn from.")
-            data = NodeData.prepare(graph, X, y, "regression")
-            has_slopes = 0 < LABELS_FOR_A_SLOPE * len(data.encoder.names) < y.count()
-            filler = ResidualPropagation(LinearGraphConvolution(0.0), 0.9) if has_slopes else LabelPropagation(0.9)
-            fillers[name] = filler.fit_data(data)
-        filled, X = pd.DataFrame({name: filler.predict() for name, filler in fillers.items()}), filler.data_.X
-        for name, y in table.items():
-            own = noise_std if errors is None else errors[name]
-            regressors[name] = clone(regressor).fit(graph, _joined(graph, X, filled.drop(columns=name)), y, own)
+        if empty := table.columns[table.count() == 0].tolist():
+            raise ValueError(f"The outcomes {empty} have no known value, so there is nothing to learn from.")
+
+        def fitted(name: Any, features: Any) -> Any:
+            return clone(regressor).fit(graph, features, table[name], noise_std if errors is None else errors[name])
+
+        fillers = {name: fitted(name, X) for name in table}
+        filled = pd.DataFrame({name: filler.predict() for name, filler in fillers.items()})
+        tidy = fillers[table.columns[0]].data_.X
+        regressors = {name: fitted(name, _joined(graph, tidy, filled.drop(columns=name))) for name in table}
         return cls(regressors, fillers, isinstance(Y, pd.DataFrame) or isinstance(X, pd.DataFrame))
 
     @property
