@@ -123,13 +123,12 @@ class Calibration:
         mean, labelled, everywhere = belief.mean.copy(), problem.labelled, np.arange(problem.inputs.num_nodes)
         hidden, distances = np.delete(everywhere, labelled), hops(problem.inputs.adjacency.weights, labelled)
         # Random gaps have a few far nodes too, and the random folds have spoken for those.
-        has_wide_gaps = np.sum(distances > self.reach) > 0.2 * len(hidden)
-        is_far = distances > (self.reach if has_wide_gaps else self.limit)
-        is_cut_off = np.isinf(distances)
-        outer = far() if is_far.any() else None
+        is_beyond = [(distances > self.reach, 0.2), (distances > self.limit, 0.02)]
+        is_far = next((mask for mask, usual in is_beyond if mask.sum() > usual * len(hidden)), distances < 0)
+        is_cut_off, outer = np.isinf(distances), far() if is_far.any() else None
         if self.trees:
             rows = Surroundings(problem.inputs).at(hidden, mean[hidden], labelled, route.warp(problem.Y[:, 0]))
-            mean[hidden] += self.trees(rows) * np.where(is_far, (outer.share if outer else 1) * ~is_cut_off, 1)[hidden]
+            mean[hidden] += self.trees(rows) * (np.where(is_far, outer.share if outer else 1, 1) * ~is_cut_off)[hidden]
         factors = self.scale(_covariates(problem, everywhere, Belief(mean, belief.variance)))
         if outer:
             factors[is_far] = route.far_factors(outer.scale(self._beyond(distances[is_far])))

@@ -17,6 +17,7 @@ from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.pilot import MAX_LABELS, patches
 from gmrf.estimators.default.report import SOURCES
 from gmrf.estimators.default.route import Belief, Learned
+from gmrf.estimators.default.trees import MIN_ROWS
 from gmrf.estimators.default.warp import Logarithm, Warp
 from gmrf.estimators.tuning import make_folds
 
@@ -47,7 +48,7 @@ class FieldRoute:
         """
         inputs, count = problem.inputs, len(problem.labelled)
         is_plain = "wide" not in inputs.columns and "type 0" not in inputs.views and inputs.has_training_edges
-        if problem.is_exact or not is_plain or count <= MAX_LABELS:
+        if problem.is_exact or not is_plain or count < MIN_ROWS:
             return False
         width = sum(inputs.columns[name].shape[1] for name in SLOPES if name != "curve")
         return count > max(MANY_LABELS, LABELS_FOR_A_SLOPE * width) or not (

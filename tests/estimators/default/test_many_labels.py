@@ -22,7 +22,6 @@ GRID, PLACES = Graph.from_adjacency(dense.grid(SIDE)), np.column_stack([ROWS, CO
 @pytest.fixture(autouse=True)
 def few_count_as_many(monkeypatch):
     monkeypatch.setattr(model, "is_affordable", lambda *_: False)
-    monkeypatch.setattr(field_route, "MAX_LABELS", 300)
     monkeypatch.setattr(field_route, "MANY_LABELS", 300)
 
 
