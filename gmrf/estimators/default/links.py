@@ -29,19 +29,16 @@ class Links:
     def of(cls, inputs: Inputs) -> "Links":
         """Only the training nodes set the traits and their scales."""
         W, own, tamed = inputs.adjacency.weights, inputs.columns["own"], inputs.columns["tamed"]
-        num_training = inputs.num_training
-        edges = sparse.triu(W, format="coo")
-        is_usual = edges.row < num_training
-        ends = edges.row[is_usual], edges.col[is_usual]
-        jumps = np.array([np.mean((column[ends[0]] - column[ends[1]]) ** 2) for column in own.T])
-        order = [place for place in np.argsort(jumps) if jumps[place] > 0]
-        coordinates = [place for place in order[:MAX_COORDINATES] if jumps[place] < SMOOTH]
-
+        edges, num_training, (jumps, coordinates, others) = (
+            sparse.triu(W, format="coo"),
+            inputs.num_training,
+            by_smoothness(inputs),
+        )
         extra = _diagonals(W, num_training) if coordinates[1:] else sparse.coo_array(W.shape)
         tails, heads = np.r_[edges.row, extra.row], np.r_[edges.col, extra.col]
         is_usual, degree = tails < num_training, inputs.columns["degree"][:, 0]
         traits = [np.arange(len(tails)) >= edges.nnz, degree[tails] + degree[heads]]
-        if others := [place for place in order if place not in coordinates]:
+        if others:
             total = np.zeros(len(tails))
             for number, place in enumerate(others):
                 squares = (tamed[tails, place] - tamed[heads, place]) ** 2
@@ -78,6 +75,15 @@ class Links:
         weights = self.base * np.exp(7 * np.tanh(self.traits @ theta / 7))
         half = sparse.csr_array((weights, (self.tails, self.heads)), (self.size, self.size))
         return half + half.T
+
+
+def by_smoothness(inputs: Inputs) -> tuple[np.ndarray, list[int], list[int]]:
+    """Each feature's mean squared jump along a training edge; and, smoothest first, the coordinates and the others."""
+    tails, heads = sparse.triu(inputs.adjacency.weights[: inputs.num_training], format="coo").coords
+    jumps = np.array([np.mean((column[tails] - column[heads]) ** 2) for column in inputs.columns["own"].T])
+    order = [place for place in np.argsort(jumps).tolist() if jumps[place] > 0]
+    count = sum(jumps[place] < SMOOTH for place in order[:MAX_COORDINATES])
+    return jumps, order[:count], order[count:]
 
 
 def _diagonals(W: sparse.csr_array, num_training: int) -> sparse.coo_array:
