@@ -129,14 +129,14 @@ class Calibration:
         if self.trees:
             rows = Surroundings(problem.inputs).at(hidden, mean[hidden], labelled, route.warp(problem.Y[:, 0]))
             mean[hidden] += self.trees(rows) * (np.where(is_far, outer.share if outer else 1, 1) * ~is_cut_off)[hidden]
-        factors = self.scale(_covariates(problem, everywhere, Belief(mean, belief.variance)))
+        factors = near = self.scale(_covariates(problem, everywhere, Belief(mean, belief.variance)))
         if outer:
-            factors[is_far] = route.far_factors(outer.scale(self._beyond(distances[is_far])))
-        factors[is_cut_off] = np.maximum(factors, self.blind / belief.variance)[is_cut_off]
+            factors = np.where(is_far, route.far_factors(outer.scale(self._beyond(distances))), near)
+        factors = np.where(is_cut_off, np.max([factors, near, self.blind / belief.variance], axis=0), factors)
         return Belief(mean, belief.variance * factors, belief.noise * factors)
 
     def _beyond(self, distances: np.ndarray) -> np.ndarray:
-        return np.log(distances.clip(max=1000)[:, None] / self.reach)
+        return np.log(distances.clip(1, 1000)[:, None] / self.reach)
 
 
 def _covariates(problem: Problem, nodes: np.ndarray, belief: Belief) -> np.ndarray:

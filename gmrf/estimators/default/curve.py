@@ -17,7 +17,7 @@ MAX_LABELS = 100_000
 
 @dataclass(frozen=True)
 class Curve:
-    """Σ coefficient · kernel(x, centre), on the `features` that are not coordinates: those are the field's to follow."""
+    """Σ coefficient · kernel(x, centre), on the `features` that are not coordinates, which the field follows."""
 
     features: list[int]
     kernel: Matern
