@@ -1,116 +1,148 @@
 """A synthetic data set that knows the best prediction there is, and the files that it exports to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import triu
-from scipy.special import ndtr
 
 from gmrf.atomic import PathLike, atomic_write
 from gmrf.graph import Graph
-from gmrf.inference import condition, conditional_mean
 from gmrf.io import write_table
-from gmrf.learning.expected import CASES, pooled_covariance
-from gmrf.models import AttributeModel, Model, RegressionModel
-from gmrf.synthetic.homophily import edge_correlation
+from gmrf.learning.expected import CASES
+from gmrf.linalg.boundary import boundary
+from gmrf.synthetic.classes import ClassModel
+from gmrf.synthetic.exports import edge_table, plain
+from gmrf.synthetic.gaussian import BinnedOutcome, GaussianOutcome
+from gmrf.synthetic.measurement import edge_correlation, edge_homophily
+from gmrf.synthetic.oracle import NUM_CHAINS, BayesOracle, averaged
+from gmrf.synthetic.smooth_numbers import NumberModel
 
-CSV_FILES = ("edges.csv", "nodes.csv", "oracle.csv")
+ClassLaw = ClassModel | BinnedOutcome
+NumberLaw = NumberModel | GaussianOutcome
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
-    """What `generate` returns. Rows follow `graph.nodes`.
+    """What `generate` returns. Rows follow `graph.nodes`. No oracle is computed until it is asked for.
 
     Attributes:
-        model: the law of the table [X, latent].
         X: (nodes, features).
-        latent: (nodes,) the real outcome, which is `y` unless there are classes.
+        y: (nodes,) numbers, or classes from 0.
+        latent: `y` itself; or the (nodes,) number that was cut into classes; or (nodes, classes) scores, of which the
+            highest gave the class.
         splits: (nodes,) masks named "train", "val" and "test".
-        h0: the model's smoothness; negative if the outcome is heterophilous.
-        thresholds: where `latent` is cut into classes, or None.
+        h0: the smoothness of a published model, negative if the outcome is heterophilous; otherwise NaN.
     """
 
-    model: Model
+    _law: ClassLaw | NumberLaw
     X: np.ndarray
+    y: np.ndarray
     latent: np.ndarray
     splits: dict[str, np.ndarray]
-    h0: float
-    thresholds: np.ndarray | None = None
+    h0: float = np.nan
+    _known: dict[Any, BayesOracle] = field(default_factory=dict, init=False)
 
     @property
     def graph(self) -> Graph:
-        return self.model.graph
+        return self._law.graph
 
-    @cached_property
-    def y(self) -> np.ndarray:
-        return self.latent if self.thresholds is None else np.digitize(self.latent, self.thresholds)
+    @property
+    def model(self) -> Any:
+        """The law of the data. If there is an `h0`, it is a model of the table [X, latent] for `gmrf.sampling`."""
+        return getattr(self._law, "model", self._law)
+
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        """Where `latent` is cut into classes, if it is."""
+        return getattr(self._law, "thresholds", None)
+
+    @property
+    def num_classes(self) -> int | None:
+        return self._law.num_classes if isinstance(self._law, ClassLaw) else None
 
     @property
     def homophily(self) -> float:
-        """The measured correlation of the real outcome across edges."""
-        return edge_correlation(self.graph, self.latent)
+        """The measured correlation of `latent` across edges; with a score for each class, the mean over them."""
+        columns = self.latent.reshape(len(self.y), -1).T
+        return float(np.mean([edge_correlation(self.graph, column) for column in columns]))
 
     @property
     def class_homophily(self) -> float:
         """The share of edges that join equal classes; NaN without classes."""
-        ends = self.y[self.graph.edges()]
-        return np.nan if self.thresholds is None else float(np.mean(ends[:, 0] == ends[:, 1]))
+        return edge_homophily(self.graph.adjacency, self.y) if self.num_classes else np.nan
 
     def __repr__(self) -> str:
-        return f"<Benchmark: {self.X.shape[1]} features; homophily {self.homophily:.2f}; on {self.graph}>"
+        outcome = f"homophily {self.homophily:.2f}"
+        if self.num_classes:
+            outcome = f"{self.num_classes} classes; class homophily {self.class_homophily:.2f}; latent {outcome}"
+        return f"<Benchmark: {self.X.shape[1]} features; {outcome}; on {self.graph}>"
 
-    def oracle(self, features: bool = True, labelled: Any = None, *, edges: bool = True) -> np.ndarray:
-        """(nodes,) the true model's prediction: the conditional mean, or the most probable class.
-
-        With classes, it sees the real outcome at the labelled nodes, so it bounds methods that see less.
+    @boundary
+    def bayes_oracle(
+        self, features: bool = True, labelled: Any = None, *, tolerance: float = 0.02, seed: int = 0
+    ) -> BayesOracle:
+        """Each class's probability under the true model, given only what a method sees, by Markov chain Monte Carlo.
 
         Args:
             features: whether X is seen.
-            labelled: a (nodes,) mask of the nodes whose outcome is seen.
-            edges: if false, the best linear prediction from each node's own features.
+            labelled: a (nodes,) mask of the nodes whose class is seen; by default, the training split.
+            tolerance: for the root mean square, over the other nodes, of each one's largest standard error.
         """
-        seen = np.asarray(self.graph.align(np.zeros(len(self.X), bool) if labelled is None else labelled, "labelled"))
+        if not isinstance(self._law, ClassLaw):
+            raise ValueError("bayes_oracle is for classes. For numbers, the best prediction is oracle().")
+        if not 0.001 <= tolerance < 1:
+            raise ValueError(f"tolerance must lie between 0.001 and 1, not {tolerance}.")
+        seen = self._mask(self.splits["train"] if labelled is None else labelled)
+        if seen.all():
+            certain = np.eye(self._law.num_classes)[self.y]
+            return BayesOracle(certain, 0 * certain)
+        if (key := (bool(features), seen.tobytes(), tolerance, seed)) not in self._known:
+            # A stream of its own: chains that started from the data's noise would know the answers.
+            rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
+            rounds = self._law.chains(self.X if features else None, np.where(seen, self.y, -1), NUM_CHAINS, rng)
+            self._known[key] = averaged(rounds, ~seen, tolerance)
+        return self._known[key]
+
+    def oracle(self, features: bool = True, labelled: Any = None, *, edges: bool = True) -> np.ndarray:
+        """(nodes,) the true model's prediction: the conditional mean, or the most probable class of `bayes_oracle`.
+
+        Args:
+            features: whether X is seen.
+            labelled: a (nodes,) mask of the nodes whose outcome is seen; by default, none.
+            edges: if false, the best prediction from each node's own features; for numbers, the best linear one.
+        """
+        seen, X = (
+            self._mask(np.zeros(len(self.y), bool) if labelled is None else labelled),
+            self.X if features else None,
+        )
+        if not edges:
+            alone = self._law.without_edges(X)
+            return np.where(seen, self.y, alone.argmax(axis=1) if self.num_classes else alone)
+        if isinstance(self._law, ClassLaw):
+            return self.bayes_oracle(features, seen).prediction
+        return self._law.conditional_mean(X, np.where(seen, self.y, np.nan))
+
+    def _mask(self, labelled: Any) -> np.ndarray:
+        seen = np.asarray(self.graph.align(labelled, "labelled"))
         if seen.dtype != bool or seen.ndim != 1:
             raise ValueError('labelled must be a boolean mask of shape (nodes,), such as splits["train"].')
-        return self._oracle(features, seen, edges)
-
-    def _oracle(self, features: bool, seen: np.ndarray, edges: bool, level_from: Any = None) -> np.ndarray:
-        X, y = self.X if features else np.full_like(self.X, np.nan), np.where(seen, self.latent, np.nan)
-        if edges:
-            mean = conditional_mean(self.model, X if X.size else None, y)
-        else:
-            mean = np.where(seen, y, np.nan_to_num(X) @ self._own_coefficients())
-        if level_from is not None:
-            mean += np.mean((self.latent - mean)[level_from])
-        if self.thresholds is None:
-            return mean
-        std = np.std(self.latent - mean)
-        if edges:
-            std = condition(self.model, np.column_stack([X, y])).std(rtol=0.2)[:, -1]
-        below = ndtr((self.thresholds[:, None] - mean) / np.where(seen, 1, std))
-        return np.where(seen, self.y, np.diff(below, axis=0, prepend=0, append=1).argmax(axis=0))
-
-    def _own_coefficients(self) -> np.ndarray:
-        if not isinstance(self.model, AttributeModel):
-            return self.model.b if isinstance(self.model, RegressionModel) else np.empty(0)
-        covariance = pooled_covariance(self.model)
-        return np.linalg.solve(covariance[:-1, :-1], covariance[:-1, -1])
+        return seen
 
     @cached_property
     def oracles(self) -> pd.DataFrame:
         """The oracle's prediction in each of the four cases, with the labels of the training split.
 
-        The two cases without labels are still told their level, as is any method that fits an intercept.
+        For numbers, the two cases without labels are still told their level, as is any method that fits an intercept.
         """
-        train = self.splits["train"]
-        predictions = {
-            name: self._oracle(features, train & labels, edges, level_from=None if labels else train)
-            for name, (features, labels, edges) in CASES.items()
-        }
+        train, predictions = self.splits["train"], {}
+        for name, (features, labels, edges) in CASES.items():
+            prediction = self.oracle(features, train & labels, edges=edges)
+            predictions[name] = prediction + (
+                0 if labels or self.num_classes else np.mean((self.y - prediction)[train])
+            )
         return pd.DataFrame(predictions, self.graph.nodes)
 
     @property
@@ -121,52 +153,47 @@ class Benchmark:
         """R² on the test split, or accuracy if there are classes."""
         test = self.splits["test"]
         y, predicted = (self.y[test], np.asarray(self.graph.align(prediction, "prediction")).reshape(len(test))[test])
-        return float(
-            1 - np.mean((predicted - y) ** 2) / y.var() if self.thresholds is None else np.mean(predicted == y)
-        )
+        return float(np.mean(predicted == y) if self.num_classes else 1 - np.mean((predicted - y) ** 2) / y.var())
 
     def to_frame(self) -> pd.DataFrame:
         """The columns x1, x2, ..., y and split, by node."""
         table = pd.DataFrame(self.X, self.graph.nodes, [f"x{k + 1}" for k in range(self.X.shape[1])])
         return table.assign(y=self.y, split=np.select(list(self.splits.values()), list(self.splits), ""))
 
-    def to_csv(self, folder: PathLike) -> None:
-        """Write edges.csv, nodes.csv and oracle.csv. The oracle stands apart, so that no method takes it in."""
-        edges = _edge_table(self.graph)
-        edges = edges.assign(source=self.graph.nodes[edges.source], target=self.graph.nodes[edges.target])
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, table in zip(CSV_FILES, [edges.set_index("source"), self.to_frame(), self.oracles], strict=True):
-            write_table(table, Path(folder, name))
+    def to_csv(self, folder: PathLike, oracle: bool | None = None) -> None:
+        """Write edges.csv and nodes.csv; and oracle.csv, which stands apart so that no method takes it in.
 
-    def to_npz(self, path: PathLike) -> None:
-        """Write nodes, edges (by id), any weight and type, X, y, latent, the splits and the oracles."""
-        nodes, edges = _plain(self.graph.nodes), _edge_table(self.graph)
-        arrays: dict[str, Any] = {name: _plain(column) for name, column in edges.iloc[:, 2:].items()}
-        arrays |= {f"oracle_{name.replace('/', '_')}": column.to_numpy() for name, column in self.oracles.items()}
+        By default a set from `class_homophily` has no `oracle`, since its oracles can take minutes.
+        """
+        edges = edge_table(self.graph)
+        edges = edges.assign(source=self.graph.nodes[edges.source], target=self.graph.nodes[edges.target])
+        tables = {"edges": edges.set_index("source"), "nodes": self.to_frame(), "oracle": self._exported(oracle)}
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, table in tables.items():
+            if len(table.columns):
+                write_table(table, Path(folder, f"{name}.csv"))
+
+    def to_npz(self, path: PathLike, oracle: bool | None = None) -> None:
+        """Write nodes, edges (by id), any weight and type, X, y, latent, the splits, and oracles as `to_csv` does."""
+        nodes, edges = plain(self.graph.nodes), edge_table(self.graph)
+        arrays: dict[str, Any] = {name: plain(column) for name, column in edges.iloc[:, 2:].items()}
+        arrays |= {f"oracle_{name.replace('/', '_')}": plain(column) for name, column in self._exported(oracle).items()}
         arrays |= {"X": self.X, "y": self.y, "latent": self.latent, **self.splits}
         with atomic_write(path) as draft, draft.open("wb") as file:
             np.savez(file, nodes=nodes, edges=nodes[edges.iloc[:, :2].to_numpy()], **arrays)
 
+    def _exported(self, oracle: bool | None) -> pd.DataFrame:
+        return self.oracles if oracle or (oracle is None and not isinstance(self._law, ClassModel)) else pd.DataFrame()
+
     def to_pyg(self) -> Any:
-        """A PyTorch Geometric `Data` with x, y, train_mask, val_mask and test_mask."""
+        """A PyTorch Geometric `Data` with x, y, train_mask, val_mask, test_mask, and num_classes if there are any.
+
+        Without features, x is a column of ones, since a network needs an input.
+        """
         data = self.graph.to_pyg()
         import torch
 
-        data.x = torch.tensor(self.X, dtype=torch.get_default_dtype())
-        data.y = torch.tensor(self.y, dtype=data.x.dtype if self.thresholds is None else torch.long)
+        data.x = torch.tensor(self.X if self.X.size else np.ones((len(self.y), 1)), dtype=torch.get_default_dtype())
+        data.y = torch.tensor(self.y, dtype=torch.long if self.num_classes else data.x.dtype)
+        data.num_classes = self.num_classes
         return data.update({f"{name}_mask": torch.tensor(mask) for name, mask in self.splits.items()})
-
-
-def _edge_table(graph: Graph) -> pd.DataFrame:
-    """The rows at each edge's ends, with its weight and type if the graph has them."""
-    parts = {kind: triu(W, format="coo") for kind, W in (graph.adjacency_by_type or {"": graph.adjacency}).items()}
-    table = pd.concat(
-        pd.DataFrame({"source": W.row, "target": W.col, "weight": W.data, "type": kind}) for kind, W in parts.items()
-    )
-    return table.loc[:, [True, True, (table.weight != 1).any(), bool(graph.edge_types)]]
-
-
-def _plain(values: Any) -> np.ndarray:
-    """Text in place of Python objects, which an .npz could hold only as a pickle."""
-    array = np.asarray(values)
-    return array.astype(str) if array.dtype == object else array

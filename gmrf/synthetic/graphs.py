@@ -12,6 +12,9 @@ from scipy.spatial import KDTree
 from gmrf.graph import Graph
 from gmrf.graph.build import MAX_EDGES, symmetric_matrix
 
+TOWN_SIZE, TOWN_RADIUS = 100, 0.3  # the radius is in units of the distance between towns
+CHOICE = 4  # a node picks among this many times as many neighbours as it needs, or triangles would bar heterophily
+
 
 def watts_strogatz(num_nodes: int, neighbours: int = 6, rewiring: float = 0.01, seed: int = 0) -> Graph:
     """A ring that joins each node to its `neighbours` nearest, with a share of edges sent to random nodes."""
@@ -91,6 +94,31 @@ def nearest_neighbours(num_nodes: int, neighbours: int = 6, seed: int = 0) -> Gr
     """A map: random points in the unit square, each joined to its nearest `neighbours`, and they to it."""
     _check_edges(num_nodes * neighbours)
     return Graph.from_coordinates(np.random.default_rng(seed).random((num_nodes, 2)), neighbours)
+
+
+def spatial_power_law(num_nodes: int, mean_degree: float = 6, seed: int = 0) -> Graph:
+    """Hubs and communities: points in overlapping towns, each joined to a power-law number of those around it.
+
+    Degrees have the tail of `barabasi_albert`'s, but edges are local, so classes can agree along nearly all of them.
+    """
+    if not 2 <= mean_degree <= num_nodes / 4:
+        raise ValueError(f"mean_degree must be from 2 to a quarter of the {num_nodes:,} nodes, not {mean_degree}.")
+    _check_edges(num_nodes * mean_degree / 2)
+    rng, num_towns = np.random.default_rng(seed), max(1, num_nodes // TOWN_SIZE)
+    towns = np.sort(rng.integers(num_towns, size=num_nodes))
+    points = rng.random((num_towns, 2))[towns] + rng.normal(0, TOWN_RADIUS / np.sqrt(num_towns), (num_nodes, 2))
+    # Half again as many offers as edges, since two nodes may choose each other.
+    offers = np.ceil(3 / 8 * mean_degree * (1 + rng.pareto(2, num_nodes))).clip(max=num_nodes - 1).astype(int)
+    tree, chosen, turns = KDTree(points), [], []
+    for count in np.unique(offers):
+        sources = np.flatnonzero(offers == count)
+        nearest = tree.query(points[sources], min(CHOICE * count + 1, num_nodes))[1][:, 1:]
+        chosen.append([np.repeat(sources, count), rng.permuted(nearest, axis=1)[:, :count].ravel()])
+        turns.append(np.tile(np.arange(count) / count, len(sources)) * rng.uniform(1, 2, len(sources) * count))
+    # Every node's first offer comes before any second one, so none is left alone.
+    ends = np.sort(np.hstack(chosen)[:, np.argsort(np.concatenate(turns), kind="stable")], axis=0)
+    pairs = pd.unique(ends[0] * num_nodes + ends[1])[: round(num_nodes * mean_degree / 2)]
+    return _numbered(num_nodes, *np.divmod(pairs, num_nodes))
 
 
 def _check_edges(expected: float) -> None:

@@ -24,7 +24,7 @@ def ising(graph: Graph, coupling: float, field: ArrayLike = 0.0, sweeps: int = 1
         raise ValueError(f"sweeps must be at least 1, not {sweeps}.")
     rng = np.random.default_rng(seed)
     groups = [
-        (nodes, coupling * graph.adjacency[nodes], pull[nodes]) for nodes in _independent_sets(graph.adjacency, rng)
+        (nodes, coupling * graph.adjacency[nodes], pull[nodes]) for nodes in independent_sets(graph.adjacency, rng)
     ]
     spins = rng.choice([-1.0, 1.0], graph.num_nodes)
     for _ in range(sweeps):
@@ -46,7 +46,7 @@ def ising_grid(
     return graph, X, ising(graph, coupling, field * X.prod(axis=1), sweeps, seed)
 
 
-def _independent_sets(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:
+def independent_sets(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:
     """Groups of nodes with no edge inside, which can be redrawn at once (Jones and Plassmann, 1993)."""
     sets, left = [], rng.permutation(adjacency.shape[0])
     later_to_earlier = sparse.tril(adjacency[left][:, left], format="csr")
