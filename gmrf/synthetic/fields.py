@@ -84,7 +84,7 @@ class Fields:
         return self.adjacency.leave(self.diffusion(times).correlate(rows[..., None]))[..., 0]
 
     def _unscaled(self, times: np.ndarray, scale: Any = 1.0) -> Diffusion:
-        coefficients = np.column_stack([_heat_coefficients(time) for time in times])
+        coefficients = np.column_stack([heat_coefficients(time) for time in times])
         pairs = (np.flatnonzero(coefficients.any(axis=1))[-1] + 1) // 2
         return Diffusion(
             Polynomial(self.adjacency.matrix, coefficients, pairs), *afresh((self._level, self._islands)), scale
@@ -111,7 +111,7 @@ def _inverse_std(diffusion: Diffusion, probes: jax.Array) -> jax.Array:
     return jnp.where(variance > 0, variance**-0.5, 0)
 
 
-def _heat_coefficients(time: float) -> np.ndarray:
+def heat_coefficients(time: float) -> np.ndarray:
     """exp(tx − |t|) = Σ cₖ Tₖ(x), cut where the rest is negligible."""
     orders = np.arange(MAX_DEGREE + 1)
     sizes = ive(orders, abs(time)) * np.where(orders, 2, 1)

@@ -39,7 +39,7 @@ def measures(graph: Graph, y: Any, task: str = "auto") -> pd.Series:
     values = column[known].infer_objects()
     are_codes = is_integer_dtype(values) and values.nunique() <= max(FEW_VALUES, np.sqrt(len(values)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        if task == "classification" or (task == "auto" and (are_codes or not holds_numbers(values))):
+        if task == "classification" or (task == "auto" and (are_codes or not are_numbers(values))):
             return pd.Series(_of_classes(W, pd.factorize(values)[0]))
         numbers = node_columns(graph, column.to_numpy(na_value=np.nan), "y", allow_missing=True)[known, 0]
         return pd.Series({"correlation": _correlation(W, numbers), "moran": _moran(W, numbers)})
@@ -59,8 +59,8 @@ def edge_homophily(W: csr_array, classes: np.ndarray) -> float:
     return float(np.mean(np.repeat(classes, np.diff(W.indptr)) == classes[W.indices])) if W.nnz else np.nan
 
 
-def holds_numbers(column: pd.Series) -> bool:
-    return is_numeric_dtype(column) and not is_bool_dtype(column)
+def are_numbers(values: pd.Series) -> bool:
+    return is_numeric_dtype(values) and not is_bool_dtype(values)
 
 
 def _of_classes(W: csr_array, classes: np.ndarray) -> dict[str, float]:
