@@ -25,6 +25,7 @@ from gmrf.synthetic import generate
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 VALUE_MAP, UNCERTAINTY_MAP, GREY = "viridis", "cividis", "#999999"
 MAX_DRAWN_EDGES = 30_000
+LINE_COLOURS = COLOURS[:6] + COLOURS[7:]  # a yellow line is lost on white
 LINE_STYLES = ("-", "--", ":", "-.")
 
 
@@ -133,6 +134,22 @@ def comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def gaps(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """How far each method is from the oracle along `gmrf.synthetic.sweep`, with the standard error over its seeds."""
+    ax, has_classes = _axes(ax), runs["class_homophily"].notna().any()
+    for name, own in runs.groupby("method", sort=False):
+        levels = own.groupby("level")
+        x, gap = levels["class_homophily" if has_classes else "homophily"].mean(), levels["gap"].agg(["mean", "sem"])
+        (line,) = ax.plot(x, gap["mean"], marker="o", markersize=4, label=_text(name), **_next_style(ax))
+        low, high = gap["mean"] - gap["sem"], gap["mean"] + gap["sem"]
+        ax.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax.hlines(0, 0, 1, GREY, linewidth=0.8, transform=ax.get_yaxis_transform())
+    ax.set_xlabel("share of edges within a class" if has_classes else "correlation across edges")
+    ax.set_ylabel(f"gap to the oracle's {'accuracy' if has_classes else 'R²'}")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
 def layout(graph: Graph) -> np.ndarray:
     """(nodes, 2) positions that roughly keep distances in hops, by pivot MDS (Brandes and Pich, 2006)."""
     rng = np.random.default_rng(0)
@@ -181,7 +198,7 @@ def _axes(ax: Axes | None) -> Axes:
 def _next_style(ax: Axes) -> dict[str, Any]:
     """Lines differ in pattern as well as in colour."""
     count = len(ax.lines)
-    return {"color": COLOURS[count % len(COLOURS)], "linestyle": LINE_STYLES[count % len(LINE_STYLES)]}
+    return {"color": LINE_COLOURS[count % len(LINE_COLOURS)], "linestyle": LINE_STYLES[count % len(LINE_STYLES)]}
 
 
 def _with_legend(ax: Axes) -> Axes:

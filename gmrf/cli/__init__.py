@@ -18,6 +18,7 @@ from gmrf.cli.generate import generate
 from gmrf.cli.links import links
 from gmrf.cli.options import expanded
 from gmrf.cli.predict import demo, predict
+from gmrf.cli.sweep import sweep
 
 app = typer.Typer(
     help="Fill in missing node values, and model attributes, with Gaussian Markov random fields on graphs.",
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, predict, compare, generate, fit_model, links):
+for command in (demo, predict, compare, generate, sweep, fit_model, links):
     app.command()(expanded(command))
 
 

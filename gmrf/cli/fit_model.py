@@ -58,6 +58,6 @@ def fit_model(
         facts["log-likelihood"] = fit.log_likelihood
         if outcome:
             facts |= {"target": outcome, "expected R²": fit.expected_r2(outcome, label_share, seed)}
-        lookalike = output and gmrf.synthetic.lookalike(fit.model, table, seed)
+        lookalike = output and gmrf.synthetic.lookalike(graph, table, seed)
     notes = graph.notes + tuple(f"Left out {name!r}, which holds text." for name in text)
     display.report(Summary("Attribute model", facts, tables, notes), lookalike, output)

@@ -86,9 +86,8 @@ class Fields:
     def _unscaled(self, times: np.ndarray, scale: Any = 1.0) -> Diffusion:
         coefficients = np.column_stack([heat_coefficients(time) for time in times])
         pairs = (np.flatnonzero(coefficients.any(axis=1))[-1] + 1) // 2
-        return Diffusion(
-            Polynomial(self.adjacency.matrix, coefficients, pairs), *afresh((self._level, self._islands)), scale
-        )
+        level, islands = afresh((self._level, self._islands))
+        return Diffusion(Polynomial(self.adjacency.matrix, coefficients, pairs), level, islands, scale)
 
     def _scale(self, time: float) -> np.ndarray:
         """(rows, 1) one over each node's standard deviation, estimated from probes that never change."""

@@ -94,7 +94,7 @@ class BinnedOutcome:
     def _gibbs(
         self, X: np.ndarray | None, labels: np.ndarray, num_chains: int, rng: np.random.Generator
     ) -> Iterator[np.ndarray]:
-        """The outcome is `base` plus a mix of independent fields. Each node redraws all of them, given its neighbours."""
+        """The outcome is `base` plus a mix of independent fields. A node redraws them all, given its neighbours."""
         graph, precision, known = self.graph, self.model.precision, labels >= 0
         base = self.outcome.conditional_mean(X, np.full(graph.num_nodes, np.nan))[:, None]
         law = (precision if X is None else precision.in_basis(np.eye(len(self.model.mean))[:, -1:])).fields()

@@ -48,7 +48,7 @@ class ClassPosterior:
     def chains(self, num_chains: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """(rows, classes, chains) beliefs without end. The chains start from the prior, and so know no answers."""
         shape = self.evidence.shape[1], self.mixing.shape[1], num_chains
-        noise, step = rng.standard_normal(shape, np.float32), 0.2
+        noise, step = jax.device_put(rng.standard_normal(shape, np.float32)), 0.2
 
         def move(posterior: ClassPosterior, start: _Point, length: float) -> tuple[_Point, jax.Array]:
             # Now and then a short step frees a chain from a stiff place.

@@ -82,7 +82,9 @@ class _Column:
         if not (has_classes := not are_numbers(known) or _are_codes(graph, column, known)):
             cells = column.to_numpy(float, na_value=np.nan)[:, None]
             if np.isinf(cells).any():
-                raise ValueError(f"Column {column.name!r} is infinite at node {column.index[np.isinf(cells).argmax()]}.")
+                raise ValueError(
+                    f"Column {column.name!r} is infinite at node {column.index[np.isinf(cells).argmax()]}."
+                )
             known = known[~np.isnan(blanked(cells, column.index, [column.name])[0][column.notna(), 0])]
         values = known.drop_duplicates() if has_classes else known.drop_duplicates().sort_values()
         codes = pd.Index(values).get_indexer(column)
@@ -98,12 +100,14 @@ class _Column:
         return self.encoding.shape[1]
 
     def codes_for(self, scores: np.ndarray) -> np.ndarray:
-        """The real values, dealt out in the order of (nodes, width) scores."""
-        known = self.codes[self.codes >= 0]
+        """The real values, dealt out to the known cells in the order of (nodes, width) scores; and so to the rest."""
+        known = self.codes >= 0
         if self.width > 1:
-            return (scores + balanced_offsets(scores, np.bincount(known) / len(known))).argmax(axis=1)
+            shares = np.bincount(self.codes[known]) / known.sum()
+            return (scores + balanced_offsets(scores[known], shares)).argmax(axis=1)
+        order = np.argsort(scores[:, 0])
         codes = np.empty(len(scores), int)
-        codes[np.argsort(scores[:, 0])] = np.sort(known)[(np.arange(len(scores)) * 2 + 1) * len(known) // (2 * len(scores))]
+        codes[order] = np.sort(self.codes[known])[np.maximum(np.cumsum(known[order]) - 1, 0)]
         return codes
 
 
@@ -117,7 +121,7 @@ def _are_codes(graph: Graph, column: pd.Series, known: pd.Series) -> bool:
 
 
 def _from_model(model: Model, table: Any, filling_seed: int, draw_seed: int) -> Any:
-    """A fit to a real map puts much variance into one level for each component, so a plain draw would vary too little."""
+    """A fit to a real map puts much variance into each component's level, so a plain draw would vary too little."""
     size, table = model.graph.num_nodes, in_model_order(model, table)
     cells = node_columns(model.graph, table, "table", allow_missing=True)
     cells, _ = blanked(cells, model.graph.nodes, getattr(table, "columns", None))

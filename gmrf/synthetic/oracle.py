@@ -45,8 +45,8 @@ def averaged(rounds: Iterator[np.ndarray], hidden: np.ndarray, tolerance: float)
             break
     if not typical <= tolerance:
         warnings.warn(
-            f"The oracle's chains mix slowly: after {count:,} rounds their error is {typical:.2g} (wanted {tolerance}). "
-            "Label more nodes, or raise tolerance.",
+            f"The oracle's chains mix slowly: after {count:,} rounds their error is {typical:.2g} "
+            f"(wanted {tolerance}). Label more nodes, or raise tolerance.",
             RuntimeWarning,
             stacklevel=2,
         )

@@ -29,7 +29,7 @@ def sweep(
     progress: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
-    """Train each method on the training split at each level of homophily, and score it and the oracle on the test split.
+    """At each level of homophily, train each method on the training split, and test it beside the oracle.
 
     Args:
         methods: by name, anything with `fit(graph, X, y).predict()`, such as those of `gmrf.standard_methods`. It

@@ -5,47 +5,59 @@ values in its own order, and so on in turn, as in the texture synthesis of Heege
 """
 
 from collections.abc import Callable
+from itertools import cycle
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import connected_components
 
 from gmrf.graph import Graph
-from gmrf.graph.operators import normalized_adjacency
 from gmrf.inference import label_propagation
 from gmrf.linalg.boundary import boundary
 from gmrf.linalg.chebyshev import Polynomial
 from gmrf.linalg.operators import product
+from gmrf.linalg.padding import bucket
+from gmrf.linalg.sparse import sparse_matrix
 from gmrf.synthetic.fields import MAX_TIME, heat_coefficients
 
 TIMES = MAX_TIME / 2.0 ** np.arange(10, -1, -1)
-NUM_ROUNDS, FREE_ROUNDS, RIDGE = 40, 7, 1e-6
-FILLING_ALPHA = 0.99
+NUM_ROUNDS, FREE_ROUNDS = 40, 7  # the first few stay Gaussian
+FILLING_ALPHA, RIDGE = 0.99, 1e-6
 FEEDBACK = 0.9  # of what rounding to the real values took away; without it, classes stay too speckled
 
 
 class Bands:
-    """Splits (nodes, columns) values into parts that add up to them, from the roughest to each component's level."""
+    """Splits (nodes, columns) values into parts that add up to them, from the roughest to each component's level.
 
-    def __init__(self, graph: Graph) -> None:
-        self.adjacency, degrees = normalized_adjacency(graph), graph.degrees
-        self.weights = np.where(degrees > 0, degrees, degrees.mean() or 1)[:, None]
-        self.component = connected_components(graph.adjacency, directed=False)[1]
-        shares = self.weights[:, 0] / np.bincount(self.component, self.weights[:, 0])[self.component]
-        self.levels = csr_array((shares, (self.component, np.arange(graph.num_nodes))))
+    The diffusion is the Metropolis walk that stays at each node in proportion to its (nodes,) `mass`.
+    With the degrees for a mass, that is S.
+    """
+
+    def __init__(self, graph: Graph, mass: np.ndarray) -> None:
+        W, size, pace = graph.adjacency.tocoo(), graph.num_nodes, graph.degrees / mass
+        flows = csr_array((W.data / np.maximum(pace[W.row], pace[W.col]), W.coords), W.shape)
+        self.mass, self.rows, scale = mass[:, None] / mass.sum(), bucket(size), diags_array(mass**-0.5)
+        symmetric = scale @ (flows + diags_array(mass - flows.sum(axis=1))) @ scale
+        walk = sparse_matrix(symmetric, (self.rows, self.rows), differentiable=False)
+        self.filters = [Polynomial.of(walk, np.trim_zeros(heat_coefficients(time), "b")) for time in TIMES]
+        self.component = connected_components(flows, directed=False)[1]
+        shares = mass / np.bincount(self.component, mass)[self.component]
+        self.means = csr_array((shares, (self.component, np.arange(size))))
 
     def __call__(self, values: np.ndarray) -> list[np.ndarray]:
-        levels = (self.levels @ values)[self.component]
-        # Under S it is √degree times a constant that is smooth.
-        root = np.sqrt(self.weights)
-        rows = self.adjacency.enter(root * (values - levels))
-        filters = (Polynomial.of(self.adjacency.matrix, np.trim_zeros(heat_coefficients(time), "b")) for time in TIMES)
-        smoothed = [values - levels, *(self.adjacency.leave(product(heat, rows)) / root for heat in filters)]
+        levels, root = self.levels(values), np.sqrt(self.mass)
+        rows = np.pad(root * (values - levels), [(0, self.rows - len(values)), (0, 0)]).astype(np.float32)
+        smoothed = [values - levels, *(np.asarray(product(heat, rows))[: len(root)] / root for heat in self.filters)]
         return [*map(np.subtract, smoothed, smoothed[1:]), smoothed[-1], levels]
 
-    def covariances(self, values: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
-        weighted = (values * self.weights / self.weights.sum()).T
-        return np.array([weighted @ part for part in parts])
+    def levels(self, values: np.ndarray) -> np.ndarray:
+        """At each node, the means of its component."""
+        return (self.means @ values)[self.component]
+
+    def covariances(self, parts: list[np.ndarray]) -> list[np.ndarray]:
+        """Each part's (columns, columns) share of the covariance of the whole."""
+        whole = self.mass * sum(parts)
+        return [whole.T @ part for part in parts]
 
 
 @boundary
@@ -56,31 +68,28 @@ def synthesised(
 
     Cells that are NaN in `real` are filled from their neighbours, and so are the same cells of each candidate.
     """
-    bands, gaps = Bands(graph), np.isnan(real)
+    gaps, degrees = np.isnan(real), np.where(graph.degrees > 0, graph.degrees, graph.degrees.mean() or 1)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values - values.mean(axis=0, where=~gaps)
 
     def filled(values: np.ndarray) -> np.ndarray:
-        root = np.sqrt(bands.weights)
-        values = np.where(gaps, np.nan, root * (values - values.mean(axis=0, where=~gaps)))
+        values, root = np.where(gaps, np.nan, values), np.sqrt(degrees)  # S keeps √degree, not a constant
         for column in np.flatnonzero(gaps.any(axis=0)):
-            values[:, column] = label_propagation(graph, values[:, column], FILLING_ALPHA, rtol=1e-5)
-        return values / root
+            values[:, column] = label_propagation(graph, root * values[:, column], FILLING_ALPHA, rtol=1e-5) / root
+        return values
 
-    real = filled(real)
-    wanted, scores = bands.covariances(real, bands(real)), rng.standard_normal(real.shape)
-    closest, best = np.inf, scores
-    for turn in range(NUM_ROUNDS):
+    # Homophily counts every edge alike, and a covariance every node. Rounds take the two views in turn.
+    views = [Bands(graph, degrees), Bands(graph, np.ones(graph.num_nodes))]
+    targets = [(bands, bands.covariances(bands(filled(centred(real))))) for bands in views]
+    unseen, scores = views[0].levels(~gaps) == 0, rng.standard_normal(real.shape)
+    for turn, (bands, wanted) in zip(range(NUM_ROUNDS), cycle(targets)):
         values = realised(scores) if turn >= FREE_ROUNDS else scores
-        parts, seen = bands(values - values.mean(axis=0, where=~gaps)), filled(values)
-        found = bands.covariances(seen, bands(seen) if gaps.any() else parts)
-        maps = np.array(list(map(transport, found, wanted)))
-        better = sum(map(np.matmul, parts, maps))
-        distance = np.linalg.norm(maps - np.eye(real.shape[1]))
-        if turn >= FREE_ROUNDS and distance < closest:
-            closest, best = distance, scores
-        # The bands weigh nodes by their degrees, and plain covariances do not.
-        better = better @ transport(*(np.atleast_2d(np.cov(table.T)) for table in (filled(better), real)))
-        scores = better + FEEDBACK * (scores - values)
-    return best
+        parts = bands(centred(values))
+        found = bands.covariances(bands(filled(centred(values))) if gaps.any() else parts)
+        scores = sum(map(np.matmul, parts, map(transport, found, wanted))) + FEEDBACK * (scores - values)
+        scores -= unseen * bands.levels(scores)  # nothing holds the level of a component with no known cell
+    return scores
 
 
 def transport(found: np.ndarray, wanted: np.ndarray, ridge: float = RIDGE) -> np.ndarray:

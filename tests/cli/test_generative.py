@@ -26,11 +26,37 @@ def test_a_sweep_writes_each_set_and_its_scores(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "family", ["watts-strogatz", "barabasi-albert", "block-model", "geometric", "nearest-neighbours"]
+    "family",
+    ["watts-strogatz", "barabasi-albert", "block-model", "geometric", "nearest-neighbours", "spatial-power-law"],
 )
 def test_each_family_has_about_the_degree_asked_for(family):
     assert main(["generate", "out", "--graph", family, "--nodes", "300", "--h0", "1", "--format", "npz"]) == 0
     assert gmrf.read_graph("out/data.npz").degrees.mean() == pytest.approx(6, abs=0.8)
+
+
+def test_classes_show_both_homophilies_and_have_an_oracle_only_on_request(tmp_path, capsys):
+    arguments = ["--nodes", "200", "--class-homophily", "0.6", "--class-shares", "3,1", "--graph", "grid", "--json"]
+    assert main(["generate", "plain", *arguments, "--plot", "classes.png"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["sets"]
+    y = gmrf.read_nodes("plain/nodes.csv").y
+    assert gmrf.synthetic.measures(gmrf.read_graph("plain/edges.csv", y.index), y).edge == row["class_homophily"]
+    assert row["class_homophily"] == pytest.approx(0.6, abs=0.02) and row["homophily"] < 0 and y.mean() == 0.25
+    assert not (tmp_path / "plain" / "oracle.csv").exists()
+    assert main(["generate", "full", *arguments, "--oracle"]) == 0
+    assert gmrf.read_nodes("full/oracle.csv").columns.tolist() == ["LR", "LP", "LGC", "LGC/RP"]
+    assert main(["generate", "both", *arguments, "--homophily", "0.5"]) == 1
+    assert "--class-homophily or --homophily, not both" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("levels", [["--classes", "2", "--class-homophily"], ["--homophily"]])
+def test_a_sweep_finds_that_ignoring_the_graph_costs_more_at_high_homophily(levels, tmp_path, capsys):
+    arguments = ["--nodes", "250", *levels, "0.5,0.85", "--feature-signal", "0.2", "--methods", "LR", "--seeds", "2"]
+    assert main(["sweep", *arguments, "--output", "runs.csv", "--plot", "gaps.png", "--json"]) == 0
+    runs, report = pd.read_csv("runs.csv"), json.loads(capsys.readouterr().out)
+    np.testing.assert_allclose(runs[levels[-1][2:].replace("-", "_")], [0.5, 0.5, 0.85, 0.85], atol=0.02)
+    low, high = (row["LR"] for row in report["gaps to the oracle"])
+    assert high == pytest.approx((runs.oracle - runs.score)[2:].mean(), abs=1e-3) and high > low + 0.1
+    assert (tmp_path / "gaps.png").stat().st_size
 
 
 def test_generate_overwrites_nothing(tmp_path, capsys):

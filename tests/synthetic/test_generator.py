@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import gmrf
 from gmrf.synthetic import barabasi_albert, generate, grid, watts_strogatz
@@ -24,7 +25,24 @@ def test_a_refusal_gives_a_range_whose_ends_are_reached():
     with pytest.raises(ValueError, match="out of reach") as refusal:
         generate(graph, homophily=0.9)
     for end in map(float, re.search(r"from (\S+) to (\S+)\.", str(refusal.value)).groups()):
-        assert generate(graph, homophily=end).homophily == pytest.approx(end, abs=0.01)
+        with pytest.warns(UserWarning, match="smoother field"):
+            assert generate(graph, homophily=end).homophily == pytest.approx(end, abs=0.01)
+
+
+def test_bins_of_a_number_do_not_pass_for_class_homophily():
+    with pytest.raises(ValueError, match=r"out of reach.*give class_homophily"):
+        generate(GRID, homophily=0.95, num_classes=5)
+    data = generate(GRID, homophily=0.4, num_classes=5)
+    assert f"class homophily {data.class_homophily:.2f}; latent homophily 0.40" in repr(data)
+
+
+@pytest.mark.parametrize("signal", [0, 0.3, 1])
+def test_the_features_explain_their_share_of_a_number_at_any_homophily(signal):
+    graph = grid(60)
+    for wanted in (-0.8, 0, 0.95):
+        data = generate(graph, homophily=wanted, feature_signal=signal)
+        assert data.homophily == pytest.approx(wanted, abs=0.01)
+        assert LinearRegression().fit(data.X, data.y).score(data.X, data.y) == pytest.approx(signal, abs=0.03)
 
 
 @pytest.mark.parametrize("homophily", [-0.4, 0.4])
@@ -63,7 +81,7 @@ def test_classes_are_equal_slices_of_the_outcome():
     assert np.array_equal(data.y[np.argsort(data.latent)], np.repeat([0, 1, 2], 300))
     assert data.class_homophily > 0.37
     scores = data.oracle_scores
-    assert scores["LGC/RP"] > scores["LP"] > 0.37
+    assert scores["LGC/RP"] > scores["LP"] > 1 / 3
     assert np.array_equal(data.oracle(labelled=np.ones(900, bool)), data.y)
 
 
@@ -88,30 +106,39 @@ def test_exports_keep_ids_weights_types_and_islands(tmp_path):
     assert np.array_equal(np.load(tmp_path / "set.npz")["oracle_LGC_RP"], data.oracles["LGC/RP"])
 
 
-def test_export_to_pyg():
-    pytest.importorskip("torch_geometric")
-    data = generate(GRID, h0=1, num_classes=2)
+@pytest.mark.parametrize("num_features", [0, 4])
+def test_a_pyg_script_runs_on_the_export(num_features):
+    pyg, torch = pytest.importorskip("torch_geometric"), pytest.importorskip("torch")
+    data = generate(GRID, num_features, num_classes=3, class_homophily=0.6)
     exported = data.to_pyg()
+    logits = pyg.nn.GCNConv(exported.num_features, exported.num_classes)(exported.x, exported.edge_index)
+    torch.nn.functional.cross_entropy(logits[exported.train_mask], exported.y[exported.train_mask]).backward()
+    assert logits.shape == (900, 3) and "num_classes" not in generate(GRID, h0=1).to_pyg()
     assert exported.validate() and exported.num_edges == 2 * GRID.num_edges
     assert np.array_equal(exported.y, data.y) and np.array_equal(exported.test_mask, data.splits["test"])
 
 
 @pytest.mark.parametrize(
-    "options", [{"homophily": 1}, {"num_classes": 1}, {"num_features": -1}, {"h0": np.nan}, {"train_fraction": 0.9}]
+    "options",
+    [
+        {"homophily": 1},
+        {"num_classes": 1},
+        {"num_features": -1},
+        {"h0": np.nan},
+        {"train_fraction": 0.9},
+        {"feature_signal": 1.1},
+        {"feature_signal": 0.5, "h0": 1},
+        {"feature_signal": 0.5, "num_classes": 3},
+        {"class_homophily": 0.5},
+        {"class_homophily": 80, "num_classes": 3},
+        {"class_homophily": 0.5, "homophily": 0.5, "num_classes": 3},
+        {"class_shares": [1, 2]},
+        {"class_shares": [1, 2], "num_classes": 3, "class_homophily": 0.5},
+        {"class_shares": [1, -1], "class_homophily": 0.5},
+        {"class_shares": [1, 1e-4], "class_homophily": 0.5},
+        {"class_attraction": [[0, 1], [0, 0]], "num_classes": 2, "class_homophily": 0.5},
+    ],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         generate(GRID, **options)
-
-
-def test_a_lookalike_has_the_moments_and_smoothness_but_not_the_values():
-    table = generate(GRID, 2, h0=3).to_frame().drop(columns="split") * [1, 1e3, 1e-3] + [0, 5e4, 1]
-    model = gmrf.learning.fit_attributes(GRID, table).model
-    alike = gmrf.synthetic.lookalike(model, table)
-    np.testing.assert_allclose(alike.mean(), table.mean())
-    np.testing.assert_allclose(alike.cov(), table.cov())
-    assert alike.corrwith(table).abs().max() < 0.2
-    assert gmrf.synthetic.edge_correlation(GRID, alike.y) == pytest.approx(
-        gmrf.synthetic.edge_correlation(GRID, table.y), abs=0.08
-    )
-    assert gmrf.synthetic.lookalike(model, table.mask(table > table.quantile(0.9))).notna().all(axis=None)

@@ -1,5 +1,6 @@
 from itertools import product
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -36,6 +37,19 @@ def test_geometric_graphs_have_their_degrees():
     assert synthetic.nearest_neighbours(500, 4).degrees.min() == 4
 
 
+@pytest.mark.parametrize("mean_degree", [2, 6, 25])
+def test_a_spatial_power_law_has_its_degree_and_hubs(mean_degree):
+    degrees = synthetic.spatial_power_law(10_000, mean_degree).degrees
+    assert degrees.mean() == mean_degree and degrees.min() >= 1
+    far, further = np.mean(degrees >= 3 * mean_degree), np.mean(degrees >= 9 * mean_degree)
+    assert 1.5 < np.log(far / further) / np.log(3) < 3.2  # an exponential tail would give 5 or more
+
+
+def test_a_spatial_power_law_has_communities():
+    network = synthetic.spatial_power_law(2000).to_networkx()
+    assert nx.community.modularity(network, nx.community.louvain_communities(network, seed=0)) > 0.8
+
+
 @pytest.mark.parametrize(
     "build",
     [
@@ -43,6 +57,7 @@ def test_geometric_graphs_have_their_degrees():
         lambda: synthetic.barabasi_albert(3, 3),
         lambda: synthetic.block_model([5, 5], [[0.1, 0.2], [0.3, 0.1]]),
         lambda: synthetic.grid(10**6),
+        lambda: synthetic.spatial_power_law(100, 50),
     ],
 )
 def test_impossible_graphs_are_refused(build):
