@@ -1,9 +1,10 @@
-"""The classic methods beside their oracles, from heterophily to strong homophily.
+"""The classic methods beside their oracles under `random_model`, from heterophily to strong homophily.
 
 Each cell is a method's test R², with the oracle's for the same information in brackets.
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -39,12 +40,13 @@ def main() -> None:
     parser.add_argument("--homophily", type=float, nargs="+", default=[-0.6, -0.2, 0, 0.15, 0.4, 0.6, 0.8])
     parser.add_argument("--methods", nargs="+", default=list(CASES))
     options = parser.parse_args()
+    warnings.filterwarnings("error", "random_model reaches only")  # this study is of that model alone
     for kind in options.graphs:
         graph, rows, refusals = GRAPHS[kind](options.nodes), {}, []
         for wanted in options.homophily:
             try:
                 data = synthetic.generate(graph, homophily=wanted)
-            except ValueError as refusal:
+            except (ValueError, UserWarning) as refusal:
                 refusals.append(str(refusal))
             else:
                 rows[wanted] = row(data, options.methods)

@@ -33,6 +33,13 @@ def test_class_names_stay_text(ax, tmp_path):
     assert (tmp_path / "classes.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_gaps_are_means_over_seeds_at_the_measured_homophily(ax):
+    runs = {"level": [0.2, 0.2, 0.8, 0.8], "class_homophily": [0.2, 0.22, 0.8, 0.8], "gap": [0.1, 0.3, 0, 0.1]}
+    (line,) = plot.gaps(pd.DataFrame(runs).assign(method="GCN", homophily=0.5), ax).lines
+    np.testing.assert_allclose(line.get_xydata(), [[0.21, 0.2], [0.8, 0.05]])
+    assert line.get_label() == "GCN" and "accuracy" in ax.get_ylabel()
+
+
 def test_shapes_make_a_map(ax):
     shapes = pytest.importorskip("geopandas").GeoSeries.from_xy(*POINTS.T).buffer(0.5)
     plot.values(GRAPH, np.arange(100.0), shapes, ax)

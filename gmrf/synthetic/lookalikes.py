@@ -12,7 +12,7 @@ from gmrf.graph.wild_values import blanked
 from gmrf.inference.conditioning import condition, in_model_order
 from gmrf.models import Model
 from gmrf.sampling import sample
-from gmrf.synthetic.measurement import are_numbers, measures
+from gmrf.synthetic.measurement import are_numbers, may_be_codes, measures
 from gmrf.synthetic.shares import balanced_offsets
 from gmrf.synthetic.texture import synthesised, transport
 
@@ -113,7 +113,7 @@ class _Column:
 
 def _are_codes(graph: Graph, column: pd.Series, known: pd.Series) -> bool:
     """A few whole numbers stand for classes, unless their order shows on the graph, as that of counts does."""
-    if not (2 < known.nunique() <= MAX_CODES and np.isfinite(known).all() and (known % 1 == 0).all()):
+    if not (2 < known.nunique() <= MAX_CODES and may_be_codes(known)):
         return False
     correlation = measures(graph, column, "regression").correlation
     adjusted = measures(graph, column, "classification").adjusted

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from scipy.sparse import coo_array, csr_array
 from scipy.special import entr
 
@@ -20,7 +20,7 @@ def measures(graph: Graph, y: Any, task: str = "auto") -> pd.Series:
 
     Args:
         task: "classification" or "regression". By default, text, booleans and categories are classes, and so are
-            integers with at most 20, or √nodes, different values.
+            whole numbers with at most 20, or √nodes, different values.
 
     Returns:
         For classes, whose edges count alike: `edge`, `node` and `adjusted` homophily and label `informativeness`
@@ -37,9 +37,8 @@ def measures(graph: Graph, y: Any, task: str = "auto") -> pd.Series:
         raise ValueError("y has no known values.")
     W = graph.adjacency if known.all() else graph.adjacency[known][:, known]
     values = column[known].infer_objects()
-    are_codes = is_integer_dtype(values) and values.nunique() <= max(FEW_VALUES, np.sqrt(len(values)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        if task == "classification" or (task == "auto" and (are_codes or not are_numbers(values))):
+        if task == "classification" or (task == "auto" and (not are_numbers(values) or may_be_codes(values))):
             return pd.Series(_of_classes(W, pd.factorize(values)[0]))
         numbers = node_columns(graph, column.to_numpy(na_value=np.nan), "y", allow_missing=True)[known, 0]
         return pd.Series({"correlation": _correlation(W, numbers), "moran": _moran(W, numbers)})
@@ -61,6 +60,10 @@ def edge_homophily(W: csr_array, classes: np.ndarray) -> float:
 
 def are_numbers(values: pd.Series) -> bool:
     return is_numeric_dtype(values) and not is_bool_dtype(values)
+
+
+def may_be_codes(numbers: pd.Series) -> bool:
+    return numbers.nunique() <= max(FEW_VALUES, np.sqrt(len(numbers))) and bool((numbers % 1 == 0).all())
 
 
 def _of_classes(W: csr_array, classes: np.ndarray) -> dict[str, float]:

@@ -22,8 +22,7 @@ from gmrf.synthetic.fields import MAX_TIME, heat_coefficients
 
 TIMES = MAX_TIME / 2.0 ** np.arange(10, -1, -1)
 NUM_ROUNDS, FREE_ROUNDS = 40, 7  # the first few stay Gaussian
-FILLING_ALPHA, RIDGE = 0.99, 1e-6
-FEEDBACK = 0.9  # of what rounding to the real values took away; without it, classes stay too speckled
+FORGETTING, FILLING_ALPHA, RIDGE = 0.04, 0.99, 1e-6
 
 
 class Bands:
@@ -87,7 +86,10 @@ def synthesised(
         values = realised(scores) if turn >= FREE_ROUNDS else scores
         parts = bands(centred(values))
         found = bands.covariances(bands(filled(centred(values))) if gaps.any() else parts)
-        scores = sum(map(np.matmul, parts, map(transport, found, wanted))) + FEEDBACK * (scores - values)
+        better = sum(map(np.matmul, parts, map(transport, found, wanted)))
+        # Corrections add up in the scores until they change a class or a rank. The last rounds slow down to settle.
+        pace = min(1, 2 - 2 * turn / NUM_ROUNDS)
+        scores = scores + pace * (better - values + FORGETTING * (values - scores))
         scores -= unseen * bands.levels(scores)  # nothing holds the level of a component with no known cell
     return scores
 

@@ -37,9 +37,9 @@ def test_geometric_graphs_have_their_degrees():
     assert synthetic.nearest_neighbours(500, 4).degrees.min() == 4
 
 
-@pytest.mark.parametrize("mean_degree", [2, 6, 25])
+@pytest.mark.parametrize("mean_degree", [2, 6, 15])
 def test_a_spatial_power_law_has_its_degree_and_hubs(mean_degree):
-    degrees = synthetic.spatial_power_law(10_000, mean_degree).degrees
+    degrees = synthetic.spatial_power_law(50_000, mean_degree).degrees
     assert degrees.mean() == mean_degree and degrees.min() >= 1
     far, further = np.mean(degrees >= 3 * mean_degree), np.mean(degrees >= 9 * mean_degree)
     assert 1.5 < np.log(far / further) / np.log(3) < 3.2  # an exponential tail would give 5 or more

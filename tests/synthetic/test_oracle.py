@@ -14,11 +14,13 @@ TEN = Graph.from_edges(PAIRS, [1, 2, 1, 3, 1, 1, 0.5, 1, 1, 2], nodes=range(10))
 LABELLED = np.isin(np.arange(10), [0, 2, 7])
 
 
-def assert_agrees(oracle, expected, error):
-    """Within Monte Carlo error; and the error that the oracle claims is about the one that it has."""
-    misses, errors = (oracle.probabilities - expected)[~LABELLED], np.hypot(oracle.error, error)[~LABELLED]
-    assert np.abs(misses).max() < 0.025
-    assert 0.4 < np.linalg.norm(misses) / np.linalg.norm(errors) < 2
+def assert_agrees(data, features, labelled, expected, error):
+    """The probabilities are right, and so is their claimed error. A run's errors move together, so runs are pooled."""
+    runs = [data.bayes_oracle(features, labelled, tolerance=0.01, seed=seed) for seed in range(6)]
+    misses = np.array([run.probabilities - expected for run in runs])[:, ~labelled]
+    errors = np.array([np.hypot(run.error, error) for run in runs])[:, ~labelled]
+    assert np.abs(misses.mean(axis=0)).max() < 0.015
+    assert 0.5 < np.linalg.norm(misses) / np.linalg.norm(errors) < 1.6
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def test_the_oracle_matches_rejection_sampling(wanted, features, attraction):
     data = generate(TEN, 2, class_homophily=wanted, **options)
     expected, error = exact.class_posterior(data, features, LABELLED)
     assert np.abs(expected - data.model.without_edges(data.X if features else None))[~LABELLED].max() > 0.15
-    assert_agrees(data.bayes_oracle(features, LABELLED, tolerance=0.005), expected, error)
+    assert_agrees(data, features, LABELLED, expected, error)
 
 
 @pytest.mark.parametrize(("features", "labelled"), [(True, LABELLED), (False, LABELLED), (True, LABELLED & False)])
@@ -38,7 +40,7 @@ def test_the_oracle_for_bins_matches_rejection_sampling(features, labelled):
     data = generate(TEN, 2, num_classes=3, h0=10)
     covariance = np.linalg.inv(dense.attribute_precision(TEN.adjacency.toarray(), data.model.H, data.model.h))
     expected, error = exact.bin_posterior(data, covariance, features, labelled)
-    assert_agrees(data.bayes_oracle(features, labelled, tolerance=0.005), expected, error)
+    assert_agrees(data, features, labelled, expected, error)
 
 
 @pytest.mark.parametrize("options", [{"class_homophily": 0.6}, {"h0": 10}])
