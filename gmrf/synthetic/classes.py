@@ -1,7 +1,7 @@
 """Classes from one latent field for each: a node takes the class whose score is highest there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import jax
@@ -20,7 +20,7 @@ from gmrf.synthetic.shares import balanced_offsets
 IMPOSSIBLE = -1e6  # a log-likelihood
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class ClassModel:
     """scores = fields @ mixingᵀ + offsets + noise × Gumbel variates, so a class's chance is a softmax of the fields.
 
@@ -31,13 +31,13 @@ class ClassModel:
         mixing: (classes, classes − 1), with orthonormal columns.
     """
 
-    fields: Fields
+    fields: Fields = field(repr=False)
     times: np.ndarray
     mixing: np.ndarray
     offsets: np.ndarray
     noise: float
     shares: np.ndarray
-    features: ClassFeatures
+    features: ClassFeatures = field(repr=False)
 
     @property
     def graph(self) -> Graph:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns, shaped_like
@@ -35,6 +36,7 @@ def lookalike(graph: Graph | Model, table: Any, seed: int = 0) -> Any:
         return _from_model(graph, table, *seeds.generate_state(2).tolist())
     if not isinstance(graph, Graph):
         raise TypeError(f"Expected a gmrf.Graph or a model, not {type(graph).__name__}.")
+    table = table.toarray() if issparse(table) else table
     frame = pd.DataFrame(graph.align(table, "table")).set_axis(graph.nodes)
     columns = [_Column.of(graph, values) for _, values in frame.items()]
     widths = [column.width for column in columns]

@@ -27,6 +27,8 @@ def measures(graph: Graph, y: Any, task: str = "auto") -> pd.Series:
         (Platonov et al., arXiv 2209.06177). For numbers, whose edges count by weight: the `correlation` across edges,
         and `moran`, Moran's I with each node's weights summing to 1. A measure that is not defined is NaN.
     """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"Expected a gmrf.Graph, not {type(graph).__name__}.")
     checked_choice("task", task, ("auto", "classification", "regression"))
     y = graph.align(y, "y")
     if np.ndim(y) != 1:

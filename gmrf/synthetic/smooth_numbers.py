@@ -1,6 +1,6 @@
 """A number at each node, from a field that can be smoother than the published models allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import jax
@@ -16,16 +16,16 @@ from gmrf.synthetic.measurement import edge_correlation
 from gmrf.synthetic.search import calibrated_time
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class NumberModel:
     """y = mean + scale × (a field that has diffused for `time`, plus `noise` × a standard normal variate)."""
 
-    fields: Fields
+    fields: Fields = field(repr=False)
     time: float
     noise: float
     mean: float
     scale: float
-    features: NumberFeatures
+    features: NumberFeatures = field(repr=False)
 
     @property
     def graph(self) -> Graph:

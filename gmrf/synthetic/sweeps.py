@@ -50,6 +50,9 @@ def sweep(
     runs = list(product(np.ravel(levels).tolist(), range(seed, seed + num_seeds)))
     if not (runs and isinstance(methods, Mapping) and methods):
         raise ValueError("A sweep needs at least one level, and a dict of methods by name.")
+    other_task = "classification" if class_homophily is None else "regression"
+    if misfits := [name for name, method in methods.items() if getattr(method, "task", None) == other_task]:
+        raise ValueError(f"{misfits[0]} is for {other_task}, which a sweep over {knob} is not.")
     # Drawing is quick, so a level that is out of reach is refused before any method runs.
     sets = [generate(graph, seed=run, feature_signal=feature_signal, **{knob: level}, **options) for level, run in runs]
 
