@@ -41,7 +41,8 @@ class ClassFeatures:
             accuracy = np.mean(softmax(log_odds, axis=1).max(axis=1))
             return (accuracy - shares.max()) / (1 - shares.max()) - signal
 
-        found = blend(brentq(excess, MIN_NOISE, 1, xtol=1e-5) if signal < 1 and excess(MIN_NOISE) > 0 else MIN_NOISE)
+        is_certain = signal == 1 or excess(MIN_NOISE) <= 0
+        found = blend(MIN_NOISE if is_certain else brentq(excess, MIN_NOISE, 1, xtol=1e-5))
         return cls(found.centres @ turn.T, found.noise)
 
     def given(self, classes: np.ndarray, draws: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from gmrf.synthetic.shares import balanced_offsets
 from gmrf.synthetic.texture import synthesised, transport
 
 MAX_WIDTH, MAX_CODES = 200, 50
-CLEAR_ORDER = 0.1
+CLEAR = 0.1  # a homophily, or a difference of two, that is more than chance
 
 
 def lookalike(graph: Graph | Model, table: Any, seed: int = 0) -> Any:
@@ -81,18 +81,14 @@ class _Column:
         known = column.dropna().infer_objects()
         if known.empty:
             raise ValueError(f"Column {column.name!r} has no known values.")
-        if not (has_classes := not are_numbers(known) or _are_codes(graph, column, known)):
-            cells = column.to_numpy(float, na_value=np.nan)[:, None]
-            if np.isinf(cells).any():
-                raise ValueError(
-                    f"Column {column.name!r} is infinite at node {column.index[np.isinf(cells).argmax()]}."
-                )
-            known = known[~np.isnan(blanked(cells, column.index, [column.name])[0][column.notna(), 0])]
-        values = known.drop_duplicates() if has_classes else known.drop_duplicates().sort_values()
+        if are_numbers(known) and not _are_codes(graph, column, known):
+            values = _without_wild_values(known).drop_duplicates().sort_values()
+            numbers = values.to_numpy(float)[:, None]
+        else:
+            if len(values := known.drop_duplicates()) > MAX_WIDTH:
+                raise ValueError(f"Column {column.name!r} has {len(values):,} classes, past the limit of {MAX_WIDTH}.")
+            numbers = np.eye(len(values))
         codes = pd.Index(values).get_indexer(column)
-        if has_classes and len(values) > MAX_WIDTH:
-            raise ValueError(f"Column {column.name!r} has {len(values):,} classes, past the limit of {MAX_WIDTH}.")
-        numbers = np.eye(len(values)) if has_classes else values.to_numpy(float)[:, None]
         seen = numbers[codes[codes >= 0]]
         numbers = (numbers - seen.mean(axis=0)) / (np.sqrt(seen.var(axis=0).mean()) or 1)
         return cls(values, codes, np.vstack([numbers, np.nan * numbers[0]]))
@@ -113,13 +109,20 @@ class _Column:
         return codes
 
 
+def _without_wild_values(known: pd.Series) -> pd.Series:
+    cells = known.to_numpy(float)[:, None]
+    if np.isinf(cells).any():
+        raise ValueError(f"Column {known.name!r} is infinite at node {known.index[np.isinf(cells).argmax()]}.")
+    return known[~np.isnan(blanked(cells, known.index, [known.name])[0][:, 0])]
+
+
 def _are_codes(graph: Graph, column: pd.Series, known: pd.Series) -> bool:
     """A few whole numbers stand for classes, unless their order shows on the graph, as that of counts does."""
     if not (2 < known.nunique() <= MAX_CODES and may_be_codes(known)):
         return False
     correlation = measures(graph, column, "regression").correlation
     adjusted = measures(graph, column, "classification").adjusted
-    return abs(adjusted) > CLEAR_ORDER and abs(correlation) < abs(adjusted) + CLEAR_ORDER
+    return abs(adjusted) > CLEAR and abs(correlation) < abs(adjusted) + CLEAR
 
 
 def _from_model(model: Model, table: Any, filling_seed: int, draw_seed: int) -> Any:

@@ -17,6 +17,8 @@ WORTH_RETRYING, MAX_DRAWS, MAX_RETRIED_NODES = 0.05, 16, 100_000
 
 
 class OutOfReach(ValueError):
+    """A homophily that is refused, with the `low` and `high` ends of what was reached."""
+
     def __init__(self, name: str, wanted: float, reached: Sequence[float]) -> None:
         self.low, self.high = np.ceil(100 * np.nanmin(reached)) / 100, np.floor(100 * np.nanmax(reached)) / 100
         super().__init__(
@@ -26,7 +28,7 @@ class OutOfReach(ValueError):
         )
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        return ValueError, self.args
+        return ValueError, self.args  # so that it can come back from a worker process
 
 
 class _Trials:

@@ -32,7 +32,7 @@ def test_each_run_is_a_fresh_method_on_the_set_that_generate_gives():
     [
         ({}, "Give the levels"),
         ({"homophily": []}, "at least one level"),
-        ({"homophily": [0.5, 0.9999]}, "out of reach"),
+        ({"homophily": [0.5, -0.99]}, "out of reach"),
         ({"class_homophily": [0.5], "num_classes": 3}, "LR is for regression"),
     ],
 )
