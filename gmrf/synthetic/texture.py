@@ -82,6 +82,8 @@ def synthesised(
     views = [Bands(graph, degrees), Bands(graph, np.ones(graph.num_nodes))]
     targets = [(bands, bands.covariances(bands(filled(centred(real))))) for bands in views]
     unseen, scores = views[0].levels(~gaps) == 0, rng.standard_normal(real.shape)
+    # Levels of one size, whatever the component's: in white noise the smallest would take all the extreme values.
+    scores += rng.standard_normal(real.shape)[views[0].component] - views[0].levels(scores)
     for turn, (bands, wanted) in zip(range(NUM_ROUNDS), cycle(targets)):
         values = realised(scores) if turn >= FREE_ROUNDS else scores
         parts = bands(centred(values))
