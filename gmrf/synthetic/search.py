@@ -73,16 +73,19 @@ def calibrated_time(
     graph: Graph, measure: Callable[[int, float], float], wanted: float, name: str
 ) -> tuple[int, float]:
     """The number of a draw, and a diffusion time, at which `measure` of the two is within TOLERANCE of `wanted`."""
+    # A small graph has long since evened out by a later time, which would only make the oracle's chains stiff.
+    longest = max(3, graph.num_nodes / 4)
+    ladders = {sign: [time for time in ladder if time <= longest] for sign, ladder in TIME_LADDERS.items()}
     one_edge, draws, found = 1 / graph.num_edges, [], []
     for draw in range(np.clip(MAX_RETRIED_NODES // graph.num_nodes, 1, MAX_DRAWS)):
         draws.append(trials := _Trials(partial(measure, draw), wanted))
         sign = 1 if trials.miss(0) < 0 else -1
-        passed = trials.climb(sign, TIME_LADDERS[sign]) is not None
+        passed = trials.climb(sign, ladders[sign]) is not None
         found += [(abs(value - wanted), draw, time) for time, value in trials.values.items()]
         miss = min(found)[0]
         if miss <= max(2 * CLOSE_ENOUGH, one_edge / 2) or (miss > WORTH_RETRYING + 3 * one_edge and not passed):
             break
     if miss <= max(TOLERANCE, one_edge):
         return min(found)[1:]
-    reached = [wanted + draws[0].miss(sign * time) for sign, ladder in TIME_LADDERS.items() for time in ladder]
+    reached = [wanted + draws[0].miss(sign * time) for sign, ladder in ladders.items() for time in ladder]
     raise OutOfReach(name, wanted, reached)
