@@ -7,7 +7,7 @@ import typer
 import gmrf
 from gmrf.cli.console import Display, interruptible
 from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Edges, Features, Nodes, Output, Plot, Seed, Task, TaskOption, check_outputs
+from gmrf.cli.options import Edges, Features, Methods, Nodes, Output, Plot, Seed, Task, TaskOption, check_outputs
 
 
 def compare(
@@ -18,9 +18,7 @@ def compare(
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     features: Features = None,
     task: TaskOption = Task.auto,
-    methods: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Such as LP,LR,LGC/RP,GCN,default. Default: all that apply.")
-    ] = None,
+    methods: Methods = None,
     train_fraction: Annotated[float, typer.Option(help="The share of the known labels to train on.")] = 0.3,
     splits: Annotated[int, typer.Option(min=1, help="The number of random splits, or of blocks.")] = 10,
     blocks: Annotated[bool, typer.Option("--blocks", help="Hide each of some contiguous regions in turn.")] = False,

@@ -32,6 +32,9 @@ TaskOption = Annotated[Task, typer.Option(help="auto: numbers are regressed, and
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .parquet or .xlsx file. Default: stdout.")
 ]
+Methods = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Such as LP,LR,LGC/RP,GCN,C&S,default. Default: all that apply.")
+]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
 

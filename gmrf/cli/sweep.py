@@ -7,7 +7,7 @@ import typer
 import gmrf
 from gmrf.cli.console import Display, interruptible
 from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Output, Plot, Seed, check_outputs
+from gmrf.cli.options import Methods, Output, Plot, Seed, check_outputs
 from gmrf.cli.synthetic import BOTH_HOMOPHILIES, Design, Family, GraphOption, NodesOption
 
 USUAL_LEVELS, USUAL_CLASSES = (0.1, 0.3, 0.5, 0.7, 0.9), 5
@@ -19,9 +19,7 @@ def sweep(
     display: Display,
     graph: GraphOption = Family.spatial_power_law,
     nodes: NodesOption = 3000,
-    methods: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Such as LR,GCN,C&S,default. Default: all that apply.")
-    ] = None,
+    methods: Methods = None,
     train_fraction: Annotated[float, typer.Option(help="The share of the nodes to train on.")] = 0.3,
     seeds: Annotated[int, typer.Option(min=1, help="The number of draws at each level.")] = 1,
     seed: Seed = 0,
