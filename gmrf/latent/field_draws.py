@@ -17,7 +17,7 @@ from gmrf.graph.coupling import condition_bound, field_precision
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.latent.gaussian import Factored, factored_fields
 from gmrf.latent.noise import incidences, precision_noise, random_key
-from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds, refuse_if_slow
+from gmrf.linalg.fill import ANALYSIS_PER_ENTRY, factor_seconds, refuse_if_slow, widest_front
 from gmrf.linalg.solver import Solver
 
 MAX_COLUMNS = 32
@@ -76,12 +76,25 @@ def lanczos_seconds(graph: Graph, alphas: np.ndarray, count: int) -> float:
     return 0.02 + count * float(np.sum(steps * per_step + 1e-8 * (graph.num_nodes + graph.num_edges)))
 
 
-def cholesky_seconds(graph: Graph, num_fields: int, count: int = 0, limit: float = np.inf) -> float:
-    """A rough forecast for factors and `count` draws; infinite, at no cost, if it is surely past `limit`."""
+def favours_cholesky(graph: Graph, alphas: np.ndarray, count: int) -> bool:
+    """The choice decides which draw a seed gives, so the rule stays as it is, though it undersells the factor."""
+    seconds, entries, fields = (
+        lanczos_seconds(graph, alphas, count),
+        2 * graph.num_edges + graph.num_nodes,
+        alphas.shape[1],
+    )
+    if 1e-6 * fields * entries > seconds or normalized_adjacency(graph).is_split:
+        return False
+    factoring = 1e-6 * graph.adjacency.nnz + 2e-10 * widest_front(graph.adjacency) ** 3
+    return fields * (factoring + count * (1e-8 * entries + 2e-3 * factoring)) < seconds
+
+
+def cholesky_seconds(graph: Graph, num_fields: int, limit: float = np.inf) -> float:
+    """A rough forecast for the factors; infinite, at no cost, if it is surely past `limit`."""
     entries = 2 * graph.num_edges + graph.num_nodes
     if ANALYSIS_PER_ENTRY * entries > limit or (limit < np.inf and normalized_adjacency(graph).is_split):
         return np.inf
-    return factor_seconds(graph.adjacency, num_fields * (1 + count / 50)) + 1e-8 * num_fields * count * entries
+    return factor_seconds(graph.adjacency, num_fields)
 
 
 @jax.jit

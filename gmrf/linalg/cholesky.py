@@ -80,6 +80,8 @@ class Cholesky:
 
         The derivative in A is dx = −½ A⁻¹ dA x. It is right for any mean over draws, but is not that of one draw.
         """
+        if np.shape(noise)[:1] == (self.pattern.size,):  # by rank, so that a seed's draw outlives any regrouping
+            noise = noise[self.pattern.ranks] if is_traced(noise) else np.asarray(noise)[self.pattern.ranks]
         if not is_traced(self, noise):
             return self._substitute(b"T", noise)
         forward, backward = (lambda _, columns, form=form: self._substitute(form, columns) for form in (b"T", b"N"))

@@ -13,10 +13,14 @@ def full_rows(pattern: csr_array) -> np.ndarray:
 
 
 def factor_seconds(pattern: csr_array, count: float = 1) -> float:
-    """A rough forecast, within a factor of ten, of the time to analyse a pattern and factor it `count` times.
+    """A rough forecast, within a factor of ten, of the time to analyse a pattern and factor it `count` times."""
+    return ANALYSIS_PER_ENTRY * pattern.nnz + count * (1e-4 + 1e-7 * pattern.nnz + 2e-11 * widest_front(pattern) ** 3)
 
-    The widest breadth-first level of the graph's 2-core stands for the largest dense block of the factor:
-    about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
+
+def widest_front(pattern: csr_array) -> float:
+    """The widest breadth-first level of the graph's 2-core, which stands for the largest dense block of the factor.
+
+    It is about √n on a map, and a large share of n in a small world. Trees hanging off the core cause no fill.
     """
     from gmrf.linalg.rearrange import breadth_first
 
@@ -25,8 +29,7 @@ def factor_seconds(pattern: csr_array, count: float = 1) -> float:
     for _ in range(3):
         inner = np.diff(core.indptr) - (core.diagonal() != 0) > 1
         core = core if inner.all() else core[inner][:, inner]
-    widest = breadth_first(core.indptr, core.indices)[1] + int(is_full.sum())
-    return ANALYSIS_PER_ENTRY * pattern.nnz + count * (1e-4 + 1e-7 * pattern.nnz + 2e-11 * float(widest) ** 3)
+    return float(breadth_first(core.indptr, core.indices)[1] + is_full.sum())
 
 
 def refuse_if_slow(seconds: float) -> None:

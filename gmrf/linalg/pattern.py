@@ -14,7 +14,7 @@ class HostPattern:
 
         self.size, (self.rows, self.columns) = entries.shape[0], np.array(entries.coords)
         pattern = csr_array((np.ones(entries.nnz, bool), entries.coords), entries.shape)
-        self.order, self.tree = analyse(pattern + pattern.T)
+        self.order, self.tree, self.ranks = analyse(pattern + pattern.T)
         self.slots, self.num_entries = np.argsort(self.order), int(self.tree.panels[-1])
         self._owners = np.repeat(np.arange(len(self.tree.last_child)), np.diff(self.tree.columns))
         self.places = locate(self.tree, self._owners, self.slots[self.rows], self.slots[self.columns])

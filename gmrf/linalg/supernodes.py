@@ -38,11 +38,11 @@ class Supernodes(NamedTuple):
     previous_sibling: np.ndarray
 
 
-def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes]:
-    """The original row of each row of the factor, and its supernodes, for a symmetric pattern."""
+def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes, np.ndarray]:
+    """For a symmetric pattern: the original row of each of the factor's, its supernodes, and the MMD ranks."""
     indptr, indices = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
-    order = _minimum_degree(pattern)
-    parents = _elimination_tree(indptr, indices, order, np.argsort(order))
+    ranks = np.argsort(order := _minimum_degree(pattern))
+    parents = _elimination_tree(indptr, indices, order, ranks)
     sequence = _postorder(parents)
     order, parents = order[sequence], np.r_[np.argsort(sequence), -1][parents[sequence]]
     slots = np.argsort(order)
@@ -58,7 +58,7 @@ def analyse(pattern: csr_array) -> tuple[np.ndarray, Supernodes]:
     links = np.full((2, len(widths)), -1)
     tree = Supernodes(columns, row_starts, rows, in_parent, panels, _stacked(above, heights**2), *links)
     _fill_rows(indptr, indices, order, slots, above, tree)
-    return order, tree
+    return order, tree, ranks
 
 
 def _minimum_degree(pattern: csr_array) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmrf.checks import checked_choice
 from gmrf.graph import Graph
-from gmrf.latent.field_draws import cholesky_fields, cholesky_seconds, lanczos_fields, lanczos_seconds
+from gmrf.latent.field_draws import cholesky_fields, favours_cholesky, lanczos_fields
 from gmrf.linalg.boundary import boundary
 from gmrf.models import Model, ResidualModel, checked_model
 
@@ -40,8 +40,7 @@ def sample(
 def chosen_sampler(graph: Graph, alphas: np.ndarray, count: int, method: str = "auto") -> str:
     if checked_choice("method", method, SAMPLERS) != "auto":
         return method
-    seconds = lanczos_seconds(graph, alphas, count)
-    return "cholesky" if cholesky_seconds(graph, alphas.shape[1], count, seconds) < seconds else "lanczos"
+    return "cholesky" if favours_cholesky(graph, alphas, count) else "lanczos"
 
 
 def checked_count(num_samples: int | None) -> int:

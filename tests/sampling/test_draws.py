@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.linalg import block_diag
-from scipy.sparse import diags_array, eye_array
+from scipy.sparse import csc_array, diags_array, eye_array
+from scipy.sparse.linalg import splu
 
 from gmrf import AttributeModel, Graph, ResidualModel
 from gmrf.graph.operators import normalized_adjacency
@@ -92,3 +93,13 @@ def test_auto_factors_only_where_that_is_cheap():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         sample(ResidualModel(GRAPH, 0.5), **options)
+
+
+def test_a_seed_gives_the_draw_of_superlu_s_own_factor():
+    """So benchmarks that were made from a seed by any release are made again."""
+    W = dense.random_weights(60, 0.08, seed=0)
+    precision = np.eye(60) - 0.9 * dense.normalized(W)
+    order = np.argsort(splu(csc_array(precision), "MMD_AT_PLUS_A", options={"SymmetricMode": True}).perm_c)
+    root, noise = np.linalg.cholesky(precision[np.ix_(order, order)]), np.random.default_rng(3).standard_normal(60)
+    draw = sample(ResidualModel(Graph.from_adjacency(W), 0.9), seed=3)
+    np.testing.assert_allclose(draw[order], np.linalg.solve(root.T, noise), atol=1e-10)
