@@ -46,13 +46,13 @@ SCHEMA = {
     "terms.Leroux": Kind("latent.fields", f"{_TERM} graph over correlation"),
     "terms.ICAR": Kind("latent.fields", f"{_TERM} graph over"),
     "terms.BYM2": Kind("latent.fields", f"{_TERM} graph over share"),
-    "terms.AR1": Kind("latent.fields", f"{_TERM} over correlation"),
+    "terms.AR1": Kind("latent.fields", f"{_TERM} over correlation stationary"),
     "terms.RandomWalk": Kind("latent.fields", f"{_TERM} over order"),
     # Fitted figures
     "LatentFit": Kind(
-        "latent.model",
+        "latent.fit",
         "model table outcome noise_std method seed names peak points weights log_evidence is_integrated "
-        "log_evidence_error",
+        "log_evidence_error sizes components notes",
     ),
     "AttributeFit": Kind("learning.attributes", "model log_likelihood"),
     "CorrelationFit": Kind(

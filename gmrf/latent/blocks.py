@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.precision import Precision
+from gmrf.latent.wavelets import zero_sum_basis
 
 MAX_DENSE_DRAW = 10_000
 
@@ -75,18 +76,34 @@ class Block:
         return replace(self.precision, targets=self.design)
 
 
+class Walk(Block):
+    """A block whose values lie on a line, and whose one constraint is a plain sum."""
+
+    def unconstrained(self) -> Block:
+        """The same law, in a basis that keeps the sum at zero."""
+        basis = zero_sum_basis(self.precision.constraints.toarray()[0] != 0)
+        return Block(self.design @ basis, self.precision.in_basis(basis), self.weights, self.parameters)
+
+
 @dataclass
 class DenseBlock:
-    """One value for each row, with a covariance but no sparse precision. The members are as for `Block`."""
+    """One value for each row, with a covariance but no sparse precision. The members are as for `Block`.
+
+    Attributes:
+        among_rows: from the coefficients to the whole covariance, in JAX. A product has none.
+    """
 
     design: sparse.csr_array
     parameters: dict[str, Any]
     coefficients: Callable[..., jax.Array]
     prior: Callable[[np.ndarray], Prior]
+    among_rows: Any = None
 
 
 def product(left: Block | DenseBlock, right: Block | DenseBlock) -> Block | DenseBlock:
     """The block whose covariance between two rows is the product of the two's. Their parameters' names must differ."""
+    # A walk's constraint would recur for each value of the other factor.
+    left, right = (block.unconstrained() if isinstance(block, Walk) else block for block in (left, right))
     parameters, cut, (size, width) = left.parameters | right.parameters, len(left.parameters), right.design.shape
 
     def both(std: Any, *values: Any) -> tuple[jax.Array, jax.Array]:
@@ -110,8 +127,14 @@ def product(left: Block | DenseBlock, right: Block | DenseBlock) -> Block | Dens
 
 def matern(points: np.ndarray, parameters: dict[str, Any]) -> DenseBlock:
     """Matérn-3/2 among (rows, columns) `points`, with a length for each column."""
-    design = sparse.eye_array(len(points), format="csr")
-    return DenseBlock(design, parameters, lambda *values: jnp.array(values, float), lambda c: _MaternPrior(points, c))
+    everywhere = points, np.ones(len(points))
+    return DenseBlock(
+        sparse.eye_array(len(points), format="csr"),
+        parameters,
+        lambda *values: jnp.array(values, float),
+        lambda coefficients: _MaternPrior(points, coefficients),
+        lambda coefficients: _matern(coefficients, everywhere, everywhere),
+    )
 
 
 class _SparsePrior(Factored):

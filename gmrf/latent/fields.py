@@ -11,7 +11,7 @@ from scipy import sparse
 from gmrf.checks import check_counts
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
-from gmrf.latent.blocks import Block
+from gmrf.latent.blocks import Block, Walk
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.intrinsic import scaling
 from gmrf.latent.parameters import setting
@@ -98,10 +98,15 @@ class BYM2(GraphTerm):
 
 @dataclass(frozen=True, eq=False)
 class AR1(Term):
-    """Covariance std² · correlation^gap between the values of the column `over`. Dates count as days."""
+    """Covariance std² · correlation^gap between the values of the column `over`. Dates count as days.
+
+    Args:
+        stationary: False makes std that of the first value and of what each unit of time adds, as CARBayesST has it.
+    """
 
     over: Any
     correlation: Any = None
+    stationary: bool = True
 
     def block(self, rows: Rows) -> Block:
         design, times, is_fitted = rows.times(self.over)
@@ -125,7 +130,14 @@ class AR1(Term):
             carried = value ** (gaps if (gaps % 1).any() else gaps.astype(int))
             return jnp.append(1.0, jnp.stack([carried**2, -carried], axis=1) / (1 - carried[:, None] ** 2))
 
-        return Block(design, matrices, weights, {"correlation": correlation})
+        def from_rest(value: Any) -> Any:
+            return jnp.append((1 - value**2) * weights(value), value**2)
+
+        if self.stationary:
+            return Block(design, matrices, weights, {"correlation": correlation})
+        if not is_fitted[0]:
+            raise ValueError(f"An AR1 that is not stationary has no values before the first fitted {self.over!r}.")
+        return Block(design, [*matrices, _ends(is_fitted, 1)], from_rest, {"correlation": correlation})
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +166,7 @@ class RandomWalk(Term):
         scale = np.exp(np.log(own + np.sum(line * (line @ (line.T @ spread) - 2 * spread), axis=1)).mean())
         matrix, first = scale * self._roughness(times), [is_fitted.argmax()]
         matrix, anchors = (matrix, first) if self.order == 1 else (matrix + FREE_LINE * _ends(is_fitted, 2), [])
-        return Block(design, Precision.of([matrix], is_fitted[None] * 1.0, anchors))
+        return Walk(design, Precision.of([matrix], is_fitted[None] * 1.0, anchors))
 
     def _roughness(self, times: np.ndarray) -> sparse.csr_array:
         gaps, identity = np.diff(times), sparse.eye_array(len(times), format="csr")

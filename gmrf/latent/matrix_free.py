@@ -84,7 +84,8 @@ class MatrixFree(Gaussian):
             rows = self._run.inverse_root(self._probes)
             # Each matrix is taken at a size that keeps its scaled entries within the range of float32.
             sizes = np.where(self._coefficients == 0, self._scale.max() ** -2, self._coefficients)
-            traces += np.asarray(_energies(self._device, sizes, self._scale, rows)) / sizes
+            count = self.precision.count - self.precision.num_loose
+            traces[:count] += np.asarray(_energies(self._device, sizes, self._scale, rows, count)) / sizes[:count]
         return traces
 
     def _variances(self, targets: sparse.csr_array) -> np.ndarray:
@@ -136,7 +137,8 @@ def _prepared(precision: Precision) -> tuple[_Device, sparse.csr_array]:
         diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
         for owner, matrix in precision.products.items():
             diagonals += sparse.kron(matrix.diagonal()[:, None], np.eye(precision.count)[[owner]], "csr")
-        _devices[precision] = _Device(plain, laid_out.values.astype(np.int32), products), diagonals
+        owners = laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32)
+        _devices[precision] = _Device(plain, owners, products), diagonals
     return _devices[precision]
 
 
@@ -152,9 +154,8 @@ def _weighted(device: _Device, coefficients: jax.Array, scale: jax.Array) -> Sum
     return Sum((merged, *chains))
 
 
-@jax.jit
-def _energies(device: _Device, sizes: jax.Array, scale: jax.Array, rows: jax.Array) -> jax.Array:
-    """(count,) the mean of sizeⱼ · xᵀMⱼx over the columns x of scale · rows."""
-    return (
-        jax.lax.map(lambda one: jnp.vdot(rows, _weighted(device, one, scale) @ rows), jnp.diag(sizes)) / rows.shape[1]
-    )
+@jax.jit(static_argnames="count")
+def _energies(device: _Device, sizes: jax.Array, scale: jax.Array, rows: jax.Array, count: int) -> jax.Array:
+    """For the first `count` matrices, the mean of sizeⱼ · xᵀMⱼx over the columns x of scale · rows."""
+    each = sizes * jnp.eye(count, len(sizes))
+    return jax.lax.map(lambda one: jnp.vdot(rows, _weighted(device, one, scale) @ rows), each) / rows.shape[1]

@@ -1,5 +1,7 @@
 """Summaries of weighted points, and of equal mixtures of Gaussians."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
@@ -25,14 +27,19 @@ def resampled(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray
 def normal_mixture(means: np.ndarray, variances: np.ndarray, level: float) -> pd.DataFrame:
     """A row for each column of (components, count) `means` and `variances`."""
     mean, stds = means.mean(axis=0), np.sqrt(variances).clip(1e-300)
-    ends = []
-    for share in (1 - level) / 2, (1 + level) / 2:
-        own = means + ndtri(share) * stds  # the mixture's quantile lies among its components'
-        low, high = own.min(axis=0), own.max(axis=0)
-        for _ in range(14 if len(means) > 1 else 0):
-            is_below = ndtr(((middle := (low + high) / 2) - means) / stds).mean(axis=0) < share
-            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-        ends.append((low + high) / 2)
+    ends = [
+        bisected(lambda at: ndtr((at - means) / stds).mean(axis=0), means + ndtri(share) * stds, share)
+        for share in ((1 - level) / 2, (1 + level) / 2)
+    ]
     return pd.DataFrame(
         np.column_stack([mean, np.sqrt(variances.mean(axis=0) + means.var(axis=0)), *ends]), columns=COLUMNS
     )
+
+
+def bisected(cdf: Callable[[np.ndarray], np.ndarray], own: np.ndarray, share: float) -> np.ndarray:
+    """(count,) quantiles of mixtures. Each lies among the (components, count) `own` quantiles of its components."""
+    low, high = own.min(axis=0), own.max(axis=0)
+    for _ in range(14 if len(own) > 1 else 0):
+        is_below = cdf(middle := (low + high) / 2) < share
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return (low + high) / 2

@@ -1,6 +1,6 @@
 """Parameters θ: each is fixed, or has a prior and moves on the whole real line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -34,9 +34,9 @@ class Parameters:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.fixed = {name: value for name, value in settings.items() if not isinstance(value, Distribution)}
-        self._priors = {name: prior for name, prior in settings.items() if name not in self.fixed}
-        self._transforms = {name: biject_to(prior.support) for name, prior in self._priors.items()}
-        self.names = list(self._priors)
+        self.priors = {name: prior for name, prior in settings.items() if name not in self.fixed}
+        self._transforms = {name: biject_to(prior.support) for name, prior in self.priors.items()}
+        self.names = list(self.priors)
 
     def values(self, points: Any) -> dict[str, Any]:
         """By name, for (..., parameters) points."""
@@ -45,20 +45,24 @@ class Parameters:
     def log_priors(self, points: Any) -> jax.Array:
         """(..., parameters) log densities on the real line."""
         values, parts = self.values(points), []
-        for place, (name, prior) in enumerate(self._priors.items()):
+        for place, (name, prior) in enumerate(self.priors.items()):
             stretch = self._transforms[name].log_abs_det_jacobian(points[..., place], values[name])
             parts.append(prior.log_prob(values[name]) + stretch)
         return jnp.stack(parts, axis=-1) if parts else points
 
-    def starts(self) -> list[np.ndarray]:
-        """The priors' peak, with each std a quarter of it; and, if some are bounded, the same near either bound."""
+    def starts(self, log_priors: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
+        """The priors' peak, with each std a quarter of it; and, if some are bounded, the same near either bound.
+
+        Args:
+            log_priors: ours, compiled for one point.
+        """
         # A grid about the prior's mean, where it has one, moves with the units of the outcome.
-        centres = np.array([self._transforms[name].inv(_mean(prior)) for name, prior in self._priors.items()])
+        centres = np.array([self._transforms[name].inv(_mean(prior)) for name, prior in self.priors.items()])
         grid = np.linspace(-FAR, FAR, 241)[:, None] + np.where(np.isfinite(centres), centres, 0)
-        heights = np.asarray(jax.jit(self.log_priors)(grid))
+        heights = np.array([log_priors(point) for point in grid])
         peak = grid[np.where(np.isfinite(heights), heights, -np.inf).argmax(axis=0), np.arange(len(centres))]
         peak -= [1.5 * name.endswith(".std") for name in self.names]
-        is_bounded = np.array([hasattr(prior.support, "upper_bound") for prior in self._priors.values()])
+        is_bounded = np.array([hasattr(prior.support, "upper_bound") for prior in self.priors.values()])
         # Parameters that could swap places, as a field's alphas can, would never part if they started together.
         peak += [-1.0 * (int(name[-1]) - 2) if name[:-1].endswith(".alpha") else 0 for name in self.names]
         return [peak + shift * is_bounded for shift in ((0, 3, -3) if is_bounded.any() else (0,))]

@@ -4,7 +4,8 @@ With K the labels' covariance and r their residuals, each form gives K⁻¹ time
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -16,21 +17,36 @@ from gmrf.linalg.spectrum import standard_error
 CHUNK = 4_000_000  # cells
 
 
+class Sites(NamedTuple):
+    """What each label says about its predictor: a Gaussian with this centre, whose precision is the weight."""
+
+    centres: np.ndarray
+    weights: np.ndarray
+
+
 class Posterior:
-    """Targets are sparse (count, values) matrices, each row a sum of the latent values.
+    """Targets are sparse (count, values) matrices, each row a sum of the latent values."""
 
-    Attributes:
-        log_evidence: the log density of the labels.
-        monte_carlo_error: the standard error of that, if it rests on probes.
-    """
+    sites: Sites
 
-    log_evidence: float
-    monte_carlo_error = 0.0
+    @property
+    def log_evidence(self) -> float:
+        """The log density of the labels."""
+        raise NotImplementedError
+
+    @property
+    def monte_carlo_error(self) -> float:
+        """The standard error of that, if it rests on probes."""
+        return 0.0
 
     def means(self, targets: Any) -> np.ndarray:
         raise NotImplementedError
 
     def variances(self, targets: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def with_labels(self, targets: Any) -> np.ndarray:
+        """(labels, targets) covariances with the labels' predictors."""
         raise NotImplementedError
 
     def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -42,14 +58,14 @@ class Posterior:
 
         That is ½ uᵢᵀK⁻¹uⱼ with uᵢ = ∂ᵢK K⁻¹r (Gilmour, Thompson and Cullis, 1995), and stands in for the Hessian.
         """
-        gradient, pushes = self._changes(directions)
-        return gradient, pushes.T @ self._solve(pushes) / 2
+        gradient, pushes = self.changes(directions)
+        return gradient, pushes.T @ self.solve(pushes) / 2
 
-    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the (labels, count) vectors u."""
         raise NotImplementedError
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def solve(self, columns: np.ndarray) -> np.ndarray:
         """K⁻¹ `columns`."""
         raise NotImplementedError
 
@@ -63,18 +79,29 @@ class AmongValues(Posterior):
     """
 
     def __init__(
-        self, problem: Problem, coefficients: np.ndarray, laws: list[Gaussian], each: Callable[..., Any]
+        self, problem: Problem, coefficients: np.ndarray, sites: Sites, laws: list[Gaussian], each: Callable[..., Any]
     ) -> None:
         self._problem, self._each, self._coefficients, (*self._priors, self._law) = problem, each, coefficients, laws
-        self._weights = coefficients[-1] / problem.variances
-        self._mean = self._law.spread(problem.design.T @ (self._weights * problem.residuals))
-        self._errors = problem.residuals - problem.design @ self._mean
-        # rᵀK⁻¹r is the least energy, taken as a sum of positive parts, which little noise cannot cancel.
-        self._energies = self._law.precision.energies(self._mean[:, None])
-        self._energies[-1] = np.sum(self._errors**2 / problem.variances)
-        log_dets = np.atleast_1d(self._law.log_det - sum(prior.log_det for prior in self._priors))
-        log_det, self.monte_carlo_error = log_dets.mean() - np.log(self._weights).sum(), standard_error(log_dets) / 2
-        self.log_evidence = -(log_det + self._energies @ coefficients + len(self._errors) * np.log(2 * np.pi)) / 2
+        self.sites, self._weights, residuals = sites, sites.weights, sites.centres - problem.offsets
+        self._mean = self._law.spread((self._weights * residuals) @ problem.design)
+        self._errors = residuals - problem.design @ self._mean
+        self._log_dets = np.atleast_1d(self._law.log_det - sum(prior.log_det for prior in self._priors))
+
+    @property
+    def log_evidence(self) -> float:
+        log_det = self._log_dets.mean() - np.log(self._weights).sum()
+        return -(log_det + self._energies @ self._coefficients + len(self._errors) * np.log(2 * np.pi)) / 2
+
+    @property
+    def monte_carlo_error(self) -> float:
+        return standard_error(self._log_dets) / 2
+
+    @cached_property
+    def _energies(self) -> np.ndarray:
+        """By coefficient. They give rᵀK⁻¹r as a sum of positive parts, which little noise cannot cancel."""
+        places = zip(self._priors, self._problem.columns(), strict=True)
+        energies = [prior.precision.energies(self._mean[place, None]) for prior, place in places]
+        return np.concatenate([*energies, [self._weights @ self._errors**2 / self._coefficients[-1]]])
 
     def means(self, targets: Any) -> np.ndarray:
         return targets @ self._mean
@@ -82,10 +109,13 @@ class AmongValues(Posterior):
     def variances(self, targets: Any) -> np.ndarray:
         return self._law.variances(targets).clip(0)
 
+    def with_labels(self, targets: Any) -> np.ndarray:
+        return self._problem.design @ self._law.spread(targets.T.toarray())
+
     def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
         return targets @ (self._mean[:, None] + self._law.draws(rng, count))
 
-    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # For a coefficient with matrix M, the slope is ½ (tr M Σ_prior − tr M Σ_posterior − μᵀMμ).
         problem, noise = self._problem, self._coefficients[-1]
         *before, after = self._each(Gaussian.traces, [*self._priors, self._law])
@@ -95,22 +125,26 @@ class AmongValues(Posterior):
             for prior, own, place in zip(self._priors, problem.by_part(directions), problem.columns(), strict=True)
         ]
         pushes = -problem.design @ np.vstack(moves) - np.outer(self._errors, directions[:, -1] / noise)
-        return directions @ (traces - after - self._energies) / 2, pushes
+        return directions @ (traces - after[: len(traces)] - self._energies) / 2, pushes
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def solve(self, columns: np.ndarray) -> np.ndarray:
         design, weights = self._problem.design, self._weights[:, None]
         return weights * (columns - design @ self._law.spread(design.T @ (weights * columns)))
 
 
 class AmongLabels(Posterior):
-    def __init__(self, problem: Problem, coefficients: np.ndarray) -> None:
+    def __init__(self, problem: Problem, coefficients: np.ndarray, sites: Sites) -> None:
         parts = zip(problem.parts, problem.by_part(coefficients), problem.columns(), strict=True)
         self._parts = [(part.block.prior(own), place) for part, own, place in parts]
-        self._problem, self._noise, self._precision = problem, problem.variances / coefficients[-1], coefficients[-1]
+        self._problem, self._noise, self._precision = problem, 1 / sites.weights, coefficients[-1]
         self._root = np.linalg.cholesky(self._between(problem.design) + np.diag(self._noise))
-        self._weights = self._solve(problem.residuals)
+        self.sites, self._residuals = sites, sites.centres - problem.offsets
+        self._weights = self.solve(self._residuals)
+
+    @property
+    def log_evidence(self) -> float:
         log_det = 2 * np.log(self._root.diagonal()).sum()
-        self.log_evidence = -(log_det + problem.residuals @ self._weights + len(self._noise) * np.log(2 * np.pi)) / 2
+        return -(log_det + self._residuals @ self._weights + len(self._noise) * np.log(2 * np.pi)) / 2
 
     def means(self, targets: Any) -> np.ndarray:
         return np.concatenate([self._between(turn) @ self._weights for turn in self._turns(targets)])
@@ -120,18 +154,21 @@ class AmongLabels(Posterior):
         whitened = (solve_triangular(self._root, self._between(turn).T, lower=True) for turn in self._turns(targets))
         return (prior - np.concatenate([(part**2).sum(axis=0) for part in whitened])).clip(0)
 
+    def with_labels(self, targets: Any) -> np.ndarray:
+        return self._noise[:, None] * self.solve(self._between(targets).T)
+
     def draws(self, targets: Any, rng: np.random.Generator, count: int) -> np.ndarray:
         """A prior draw, corrected by what its own labels would have missed."""
         problem, values = self._problem, np.vstack([prior.draws(rng, count) for prior, _ in self._parts])
         labels = problem.design @ values + np.sqrt(self._noise)[:, None] * rng.standard_normal(
             (len(self._noise), count)
         )
-        weights = self._solve(problem.residuals[:, None] - labels)
+        weights = self.solve(self._residuals[:, None] - labels)
         return targets @ values + np.vstack([self._between(turn) @ weights for turn in self._turns(targets)])
 
-    def _changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def changes(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # For a change dK, the slope is ½ tr (K⁻¹r rᵀK⁻¹ − K⁻¹) dK.
-        excess, slopes, pushes = np.outer(self._weights, self._weights) - self._solve(np.eye(len(self._noise))), [], []
+        excess, slopes, pushes = np.outer(self._weights, self._weights) - self.solve(np.eye(len(self._noise))), [], []
         for direction in directions:
             change = np.diag(-self._noise * direction[-1] / self._precision)
             for (prior, place), own in zip(self._parts, self._problem.by_part(direction), strict=True):
@@ -140,7 +177,7 @@ class AmongLabels(Posterior):
             pushes.append(change @ self._weights)
         return np.array(slopes), np.column_stack(pushes)
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def solve(self, columns: np.ndarray) -> np.ndarray:
         return cho_solve((self._root, True), columns, check_finite=False)
 
     def _between(self, targets: Any) -> np.ndarray:

@@ -49,6 +49,7 @@ class Precision:
         products: by j, each Mⱼ that has no entries until `expanded` gives it some.
         targets: rows t for which the variance of t · x may be asked cheaply.
         num_wide: how many of the first values reach nearly every other, as slopes do.
+        num_loose: how many of the last coefficients are single entries. Their traces may go uncomputed.
     """
 
     entries: sparse.coo_array
@@ -59,6 +60,7 @@ class Precision:
     products: dict[int, Unmultiplied]
     targets: sparse.csr_array | None = None
     num_wide: int = 0
+    num_loose: int = 0
 
     @classmethod
     def of(cls, matrices: Sequence[Any], constraints: Any = None, anchors: Any = ()) -> "Precision":
@@ -120,6 +122,17 @@ class Precision:
             count=max(self.count, owner + 1),
             is_anchor=np.pad(self.is_anchor, (0, added.nnz)),
         )
+
+    def with_loose(self, pattern: sparse.csr_array) -> "Precision":
+        """With one more matrix, of which only the pattern is fixed: each of its entries is a new coefficient."""
+        added = self.plus(sparse.csr_array((np.ones(pattern.nnz), pattern.indices, pattern.indptr), pattern.shape))
+        owners = np.r_[self.owners, self.count + np.arange(pattern.nnz)]
+        return replace(added, owners=owners, count=self.count + pattern.nnz, num_loose=pattern.nnz)
+
+    def in_basis(self, basis: sparse.csr_array) -> "Precision":
+        """That of z, for values x = `basis` @ z which meet the constraints. There may be no products."""
+        plain = replace(self, owners=np.where(self.is_anchor, -1, self.owners))
+        return Precision.of([basis.T @ plain._factors(owner)[0] @ basis for owner in range(self.count)])
 
     def kronecker(self, other: "Precision") -> "Precision":
         """Its coefficients are the outer product of the two's."""

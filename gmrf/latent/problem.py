@@ -1,6 +1,7 @@
 """A model's terms on a table, with its labels: everything that the solvers need, for any θ."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ import numpyro.distributions as dist
 from scipy import sparse
 
 from gmrf.latent.blocks import Block, DenseBlock, product
+from gmrf.latent.outcomes import Outcomes
 from gmrf.latent.parameters import Parameters, setting
 from gmrf.latent.precision import Precision
 from gmrf.latent.rows import Rows
-from gmrf.latent.terms import VAGUE, Linear, Slopes, Term
+from gmrf.latent.terms import Linear, Slopes, Term
 
-LEAST_NOISE = 1e-4  # of the outcome's spread: no noise at all would be an infinite precision
-WEAK = 2.5  # the prior scale of a std, in units of the outcome's
+# The functions of θ are tiny, so compiling them is all that they cost.
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 
 class Part(NamedTuple):
@@ -27,6 +29,7 @@ class Part(NamedTuple):
     name: str
     block: Block | DenseBlock
     parameters: list[str]
+    factors: Sequence[Block | DenseBlock] = ()
 
 
 class Targets(NamedTuple):
@@ -39,47 +42,61 @@ class Targets(NamedTuple):
         return Targets(self.matrix[rows], self.offsets[rows])
 
 
-class Noise(NamedTuple):
-    """The setting of the noise's std; and, if that is 1, the (rows,) errors that are known."""
-
-    std: Any
-    known: np.ndarray | None
-
-
 class Problem:
-    """y = `predictor` + noise at the `labelled` rows. The first part has the intercept and all the slopes.
+    """`y` follows the `family` given the `predictor`, at the `labelled` rows. The first part has all the slopes.
 
     The coefficients at a point θ are those of each part in turn, and last the precision of the noise.
+
+    Attributes:
+        y, sizes, design, offsets: the outcomes, their sizes and the predictor, at the labelled rows alone.
     """
 
-    def __init__(self, term: Term, rows: Rows, y: np.ndarray, noise: Noise, has_intercept: bool) -> None:
-        self.labelled, self._seen, self._settings = np.flatnonzero(~np.isnan(y)), Counter[str](), dict[str, Any]()
+    def __init__(self, term: Term, rows: Rows, outcomes: Outcomes, has_intercept: bool) -> None:
+        self.labelled, self.family, self.level = np.flatnonzero(~np.isnan(outcomes.y)), outcomes.family, outcomes.level
+        self.y, self.sizes, self.scale = outcomes.y[self.labelled], outcomes.sizes[self.labelled], rows.scale
+        self._seen, self._settings, self._least_noise = Counter[str](), dict[str, Any](), outcomes.least_noise
         linear = [summand for summand in term.summands if isinstance(summand, Linear)]
         if any(summand.std is not None for summand in linear):
             raise ValueError("Linear has a std only in a product. Set the prior of its slopes with slopes.")
         slopes = [summand.on(rows) for summand in linear]
-        first, offsets, self.slopes, self.slope_names = _slopes(slopes, rows, np.nanmean(y) if has_intercept else None)
+        first, offsets, self.slopes, self.slope_names = _slopes(slopes, rows, self.level if has_intercept else None)
         others = [self._part(summand, rows) for summand in term.summands if not isinstance(summand, Linear)]
         self.parts = [Part("Linear", first, []), *others]
         self.predictor = Targets(sparse.hstack([part.block.design for part in self.parts], "csr"), offsets)
         self.slopes.matrix.resize(len(self.slope_names), self.predictor.matrix.shape[1])
-        self.design, self.residuals = self.predictor.matrix[self.labelled], y[self.labelled] - offsets[self.labelled]
+        self.design, self.offsets = self.predictor.at(self.labelled)
 
-        self._settings["noise.std"] = setting("noise_std", noise.std, dist.HalfNormal(WEAK * rows.scale))
-        least = LEAST_NOISE * rows.scale
-        known = np.ones(len(y)) if noise.known is None else np.maximum(noise.known, least)
-        self.variances, self._least_noise = known[self.labelled] ** 2, least if noise.known is None else 0.0
+        self._settings["noise.std"] = setting("noise_std", outcomes.noise_std, dist.HalfNormal(rows.weak * rows.scale))
         self.parameters = Parameters(self._settings)
-        self._cuts = np.cumsum([len(c) for c in jax.eval_shape(self._by_part, np.zeros(len(self.parameters.names)))])
-        self._coefficients = jax.jit(self._joined)
-        self._jacobian = jax.jit(jax.jacfwd(self._joined))
+        self.parameter_names = list(self._settings)[: None if self._least_noise else -1]
+        self._at = jax.jit(self._with_derivatives, compiler_options=QUICK_TO_COMPILE)
+        self._cuts = np.cumsum([len(part) for part in self._at(np.zeros(len(self.parameters.names))).coefficients])
 
     def coefficients(self, point: np.ndarray) -> np.ndarray:
-        return np.asarray(self._coefficients(point))
+        return np.concatenate(self._at(point).coefficients)
 
     def directions(self, point: np.ndarray) -> np.ndarray:
         """(parameters, coefficients) derivatives."""
-        return np.asarray(self._jacobian(point)).T
+        return np.concatenate(self._at(point).jacobians).T
+
+    def log_priors(self, point: np.ndarray) -> np.ndarray:
+        return np.asarray(self._at(point).log_priors)
+
+    def log_prior(self, point: np.ndarray) -> float:
+        return float(self.log_priors(point).sum())
+
+    def prior_slope(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of `log_prior`, and the diagonal of its Hessian."""
+        up, here, down = (self.log_priors(point + step) for step in (1e-3, 0, -1e-3))
+        return (up - down) / 2e-3, (up - 2 * here + down) / 1e-6
+
+    def coefficients_of(self, values: dict[str, Any]) -> list[jax.Array]:
+        """By part and then for the noise, in JAX, from the parameters' values by name."""
+        parts = [
+            part.block.coefficients(*map(values.get, part.parameters) if part.parameters else [1.0])
+            for part in self.parts
+        ]
+        return [*parts, jnp.array([1 / jnp.hypot(values["noise.std"], self._least_noise) ** 2])]
 
     def by_part(self, coefficients: np.ndarray) -> list[np.ndarray]:
         """The coefficients of each part, without that of the noise."""
@@ -110,24 +127,26 @@ class Problem:
         block = reduce(product, blocks)
         # Where a column multiplies the values, as with a slope that varies, their scale is in its units too.
         sizes = [abs(b.design[: len(rows.fitted)]).max(axis=1).mean() or 1 for b in blocks]
-        std = setting(f"{name}'s std", stds[0] if stds else None, dist.HalfNormal(WEAK * rows.scale / np.prod(sizes)))
+        usual = dist.HalfNormal(rows.weak * rows.scale / np.prod(sizes))
+        std = setting(f"{name}'s std", stds[0] if stds else None, usual)
         self._settings |= {f"{name}.std": std, **block.parameters}
-        return Part(name, block, [f"{name}.std", *block.parameters])
+        return Part(name, block, [f"{name}.std", *block.parameters], blocks)
 
     def _distinct(self, name: str) -> str:
         self._seen[name] += 1
         return name if self._seen[name] == 1 else f"{name}#{self._seen[name]}"
 
-    def _by_part(self, point: jax.Array) -> list[jax.Array]:
-        values = self.parameters.values(point)
-        parts = [
-            part.block.coefficients(*map(values.get, part.parameters) if part.parameters else [1.0])
-            for part in self.parts
-        ]
-        return [*parts, jnp.array([1 / jnp.hypot(values["noise.std"], self._least_noise) ** 2])]
+    def _with_derivatives(self, point: jax.Array) -> "_AtPoint":
+        def twice(point: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
+            return (coefficients := self.coefficients_of(self.parameters.values(point))), coefficients
 
-    def _joined(self, point: jax.Array) -> jax.Array:
-        return jnp.concatenate(self._by_part(point))
+        return _AtPoint(*jax.jacfwd(twice, has_aux=True)(point), self.parameters.log_priors(point))
+
+
+class _AtPoint(NamedTuple):
+    jacobians: list[jax.Array]
+    coefficients: list[jax.Array]
+    log_priors: jax.Array
 
 
 def _slopes(parts: list[Slopes], rows: Rows, level: float | None) -> tuple[Block, np.ndarray, Targets, list[str]]:
@@ -136,7 +155,7 @@ def _slopes(parts: list[Slopes], rows: Rows, level: float | None) -> tuple[Block
     The values are the slopes' standardised departures from their prior means. With an intercept, whose prior mean is
     the labels' `level`, the columns are centred, so that its prior holds in the middle of the data.
     """
-    prior = (0.0, 0.0) if level is None else (level, VAGUE * rows.scale)
+    prior = (0.0, 0.0) if level is None else (level, rows.vague * rows.scale)
     ones = Slopes(["intercept"], sparse.csr_array(np.ones((len(rows), 1))), *np.array([0, *prior])[:, None])
     names = [name for part in (ones, *parts) for name in part.names]
     if len(set(names)) < len(names):

@@ -20,12 +20,15 @@ class Rows:
     """The fitted table, followed by any `new` rows to predict. Only the former may set a scale or a reference.
 
     Attributes:
-        scale: the outcome's standard deviation, for priors that follow it.
+        scale: the outcome's standard deviation, for priors that follow it; 1 for counts.
+        weak, vague: in units of that, the prior scale of a std; and of the intercept and each slope's effect.
     """
 
     fitted: pd.DataFrame
     scale: float = 1.0
     new: pd.DataFrame | None = None
+    weak: float = 2.5
+    vague: float = 100.0
 
     def __len__(self) -> int:
         return sum(map(len, self._tables))
@@ -38,25 +41,28 @@ class Rows:
         """A column, or a level of the index. An empty cell is an error."""
         column = pd.concat([_column(table, name) for table in self._tables])
         if not allow_missing and column.hasnans:
-            raise ValueError(f"Column {name!r} is empty at row {column.index[column.isna().argmax()]!r}.")
+            raise ValueError(f"Column {name!r} is empty at row {row_name(column.index, column.isna().argmax())}.")
         return column
 
     def holds_numbers(self, name: Any) -> bool:
         column = _column(self.fitted, name)
         return is_numeric_dtype(column) or infer_dtype(column) in (*_DATES, "integer", "floating", "decimal")
 
-    def numbers(self, name: Any, *, allow_missing: bool = False) -> np.ndarray:
-        """(rows,) floats; dates count as days. A code for unknown, such as −9999, is an error."""
+    def finite_numbers(self, name: Any, *, allow_missing: bool = False) -> np.ndarray:
+        """(rows,) floats; dates count as days."""
         column = self.column(name, allow_missing=allow_missing)
         if infer_dtype(column) in _DATES:
             column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
         if (is_bad := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
-            row = is_bad.argmax()
-            raise ValueError(
-                f"Column {name!r} must hold finite numbers, but row {column.index[row]!r} has {column.iloc[row]!r}."
-            )
-        codes, others = wild_values(numbers)
+            row, cell = row_name(column.index, is_bad.argmax()), column[is_bad].tolist()[0]
+            raise ValueError(f"Column {name!r} must hold finite numbers, but row {row} has {cell!r}.")
+        return numbers
+
+    def numbers(self, name: Any, *, allow_missing: bool = False) -> np.ndarray:
+        """As `finite_numbers`, but a code for unknown, such as −9999, is an error."""
+        codes, others = wild_values(numbers := self.finite_numbers(name, allow_missing=allow_missing))
+        column = self.column(name, allow_missing=True)
         cells = listing(numbers[is_wild := np.isin(numbers, codes or others)], column.index[is_wild])
         if codes:
             raise ValueError(f"Column {name!r} has what looks like a code for unknown: {cells}. Replace it with NaN.")
@@ -72,8 +78,7 @@ class Rows:
             raise ValueError(
                 "The table is indexed by row number. Index it by node, or name the column of nodes in over."
             )
-        columns = [table.index if over is None else _column(table, over) for table in self._tables]
-        places = [locate(graph.nodes, as_ids(ids), "the table", "the graph") for ids in columns]
+        places = [_places(graph, table, over) for table in self._tables]
         return one_hot(np.concatenate(places), graph.num_nodes)
 
     def levels(self, over: Any) -> tuple[sparse.csr_array, pd.Index]:
@@ -92,6 +97,20 @@ _DATES = ("datetime64", "datetime", "date")
 
 def one_hot(codes: np.ndarray, size: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), size))
+
+
+def row_name(index: pd.Index, row: Any) -> str:
+    """A row's label for a message; and its position, if other rows share that label."""
+    return repr(index[[row]].tolist()[0]) + ("" if index.is_unique else f" (position {row})")
+
+
+def _places(graph: Graph, table: pd.DataFrame, over: Any) -> np.ndarray:
+    ids = as_ids(table.index if over is None else _column(table, over))
+    try:
+        return locate(graph.nodes, ids, "the table", "the graph")
+    except ValueError as error:
+        row = np.argmin(ids.isin(graph.nodes) | ids.astype(str).isin(graph.nodes.astype(str)))
+        raise ValueError(f"The node of row {row_name(table.index, row)} is not in the graph. {error}") from None
 
 
 def _column(table: pd.DataFrame, name: Any) -> pd.Series:

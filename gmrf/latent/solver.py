@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from scipy import sparse
 
 from gmrf.checks import checked_choice
 from gmrf.latent.blocks import Block
-from gmrf.latent.gaussian import Factored
+from gmrf.latent.families import Counts
+from gmrf.latent.gaussian import Factored, Gaussian
 from gmrf.latent.matrix_free import MatrixFree, border
-from gmrf.latent.posterior import AmongLabels, AmongValues, Posterior
+from gmrf.latent.posterior import AmongLabels, AmongValues, Posterior, Sites
 from gmrf.latent.precision import Precision
 from gmrf.latent.problem import Problem
 from gmrf.linalg.fill import factor_seconds
@@ -30,7 +30,7 @@ NUM_PROBES = 32  # their noise moves θ by about 1/√32 of its own standard dev
 
 
 class Solver:
-    """The route for a problem, with what every θ shares. Calling it gives the posterior at a point.
+    """The route for a problem, with what every θ shares. Calling it gives the normal family's posterior at a point.
 
     Attributes:
         seconds: a rough forecast of the time that one call takes.
@@ -45,6 +45,7 @@ class Solver:
         )
         costs = {name: forecast() for name, forecast in routes.items() if method in ("auto", name)}
         self.method, self.seconds = min(costs.items(), key=lambda item: item[1])
+        self.num_probes = NUM_PROBES if self.method == "matrix-free" else np.inf
         if self.seconds == np.inf:
             raise ValueError(
                 f'This model is too large for method="{method}". The dense route takes up to {MAX_DENSE_LABELS:,} '
@@ -54,21 +55,35 @@ class Solver:
 
     def __call__(self, point: np.ndarray) -> Posterior:
         problem, coefficients = self.problem, self.problem.coefficients(point)
+        sites = Sites(problem.y, coefficients[-1] / problem.sizes**2)
         if self.method == "dense":
-            return AmongLabels(problem, coefficients)
+            return AmongLabels(problem, coefficients, sites)
         given = [*self._priors, self._precision], [*problem.by_part(coefficients), coefficients]
-        if self.method == "sparse":
-            return AmongValues(problem, coefficients, self._each(Factored, *given), self._each)
-        signs = [*(self._signs[place] for place in problem.columns()), self._signs]
-        return AmongValues(problem, coefficients, list(map(MatrixFree, *given, signs, repeat(self._seed))), map)
+        laws = self._each(self._law, *given, [*problem.columns(), slice(None)])
+        return AmongValues(problem, coefficients, sites, laws, self._each)
 
-    @property
-    def num_probes(self) -> float:
-        return NUM_PROBES if self.method == "matrix-free" else np.inf
+    def given(self, point: np.ndarray) -> Callable[..., Posterior]:
+        """For counts: the function from their sites to the posterior at a point. Its calls share the priors' work."""
+        problem, coefficients = self.problem, self.problem.coefficients(point)
+        if self.method == "dense":
+            return lambda sites, wants_evidence=True: AmongLabels(problem, coefficients, sites)
+        priors = self._each(self._law, self._priors, problem.by_part(coefficients), problem.columns())
+
+        def posterior(sites: Sites, wants_evidence: bool = True) -> Posterior:
+            probes = np.s_[:, : None if wants_evidence else 1]
+            law = self._law(self._precision, np.concatenate([coefficients, self._gram(sites.weights)]), probes)
+            return AmongValues(problem, coefficients, sites, [*priors, law], self._each)
+
+        return posterior
+
+    def _law(self, precision: Precision, coefficients: np.ndarray, probes: Any) -> Gaussian:
+        if self.method == "sparse":
+            return Factored(precision, coefficients)
+        return MatrixFree(precision, coefficients, self._signs[probes], self._seed)
 
     def _each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`map`, on two threads where that pays: the priors' factors take about as long as the posterior's."""
-        if self.seconds < WORTH_A_THREAD:
+        if self.seconds < WORTH_A_THREAD or self.method != "sparse":
             return list(map(function, *arguments))
         with ThreadPoolExecutor(2) as pool:
             return list(pool.map(function, *arguments))
@@ -76,10 +91,23 @@ class Solver:
     @cached_property
     def _precision(self) -> Precision:
         """The posterior's: the priors side by side, and last the labels' own."""
-        problem = self.problem
-        own = problem.design.T @ sparse.diags_array(1 / problem.variances) @ problem.design
-        joint = Precision.side_by_side(self._priors).plus(own)
-        return replace(joint, targets=problem.predictor.matrix, num_wide=self._priors[0].num_wide)
+        problem, priors = self.problem, replace(Precision.side_by_side(self._priors), num_wide=self._priors[0].num_wide)
+        if isinstance(problem.family, Counts):  # the noise keeps its coefficient, with no matrix
+            return priors.plus(sparse.coo_array(priors.entries.shape)).with_loose(self._pairs)
+        own = problem.design.T @ sparse.diags_array(1 / problem.sizes**2) @ problem.design
+        return replace(priors.plus(own), targets=problem.predictor.matrix)
+
+    @cached_property
+    def _pairs(self) -> sparse.csr_array:
+        """The values that some row joins."""
+        reach = self.problem.predictor.matrix != 0
+        return reach.T.tocsr() @ reach
+
+    @cached_property
+    def _gram(self) -> Callable[[np.ndarray], np.ndarray]:
+        from gmrf.linalg.gram import Gram  # Numba is slow to import
+
+        return Gram(self.problem.design, self._pairs)
 
     @cached_property
     def _signs(self) -> np.ndarray:

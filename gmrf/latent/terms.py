@@ -14,7 +14,6 @@ from gmrf.latent.blocks import Block, DenseBlock, matern
 from gmrf.latent.parameters import setting
 from gmrf.latent.rows import Rows
 
-VAGUE = 100.0  # the prior spread of a slope's effect, and of the intercept, in units of the outcome's
 MAX_SLOPES = 1000
 
 
@@ -111,7 +110,7 @@ class Linear(Term):
                 spread = fitted.std() if np.ptp(fitted) else 1.0
             else:
                 (names, design), centre, spread = self._contrasts(rows, column), 0.0, 1.0
-            prior = _gaussian(by_column.get(column), VAGUE * rows.scale / spread)
+            prior = _gaussian(by_column.get(column), rows.vague * rows.scale / spread)
             parts.append((names, design, np.tile([centre, *prior], (len(names), 1))))
         all_names, designs, facts = zip(*parts, strict=True)
         return Slopes([name for part in all_names for name in part], sparse.hstack(designs, "csr"), *np.vstack(facts).T)

@@ -1,0 +1,67 @@
+"""Weighted points that stand for the posterior of θ."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+SECONDS_FOR_POINTS = 5.0  # as forecast, so that the result never depends on a clock
+MIN_POINTS, MAX_POINTS, MAX_ROUNDS = 64, 512, 3
+DEGREES_OF_FREEDOM = 5
+NUM_COMPONENTS = 32  # of them, that the latent values are averaged over
+
+
+class Points(NamedTuple):
+    """The peak of θ's posterior, and (count, parameters) points with weights that sum to 1.
+
+    If `is_integrated` is false, the points only follow a Gaussian.
+    """
+
+    peak: np.ndarray
+    points: np.ndarray
+    weights: np.ndarray
+    log_evidence: float
+    is_integrated: bool
+
+
+def affordable(seconds: float) -> int:
+    """How many points a round may have, if each takes so long."""
+    return 2 ** int(np.log2(np.clip(SECONDS_FOR_POINTS / seconds, 1, MAX_POINTS)))
+
+
+def gaussian_points(
+    peak: np.ndarray, centre: np.ndarray, covariance: np.ndarray, top: float, rng: np.random.Generator
+) -> Points:
+    """For a log posterior that is a quadratic, whose `top` is at the `centre`."""
+    log_evidence = top + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
+    points = centre + stats.qmc.MultivariateNormalQMC(0 * centre, covariance, rng=rng).random(MAX_POINTS)
+    return Points(peak, points, np.full(MAX_POINTS, 1 / MAX_POINTS), log_evidence, False)
+
+
+def importance_points(
+    height: Callable[[np.ndarray], float],
+    peak: np.ndarray,
+    centre: np.ndarray,
+    covariance: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> Points:
+    """Importance sampling from Student's t at Sobol' points, which moves to its own estimate until it fits."""
+    rounds = []
+    for _ in range(MAX_ROUNDS):
+        uniform = stats.qmc.Sobol(len(peak) + 1, rng=rng).random(count)
+        stretch = np.sqrt(DEGREES_OF_FREEDOM / stats.chi2.ppf(uniform[:, :1], DEGREES_OF_FREEDOM))
+        points = centre + stretch * stats.norm.ppf(uniform[:, 1:]) @ np.linalg.cholesky(covariance).T
+        rounds.append((stats.multivariate_t(centre, covariance, DEGREES_OF_FREEDOM), points, list(map(height, points))))
+        proposals, points, heights = (list(part) for part in zip(*rounds, strict=True))
+        points = np.vstack(points)
+        proposed = logsumexp([law.logpdf(points) for law in proposals], axis=0, b=1 / len(rounds))
+        ratios = np.concatenate(heights) - proposed
+        weights = np.exp(ratios - logsumexp(ratios))
+        if (effective := 1 / np.sum(weights**2)) > count / 2:
+            break
+        centre, trust = weights @ points, effective / (effective + 2 * len(peak))
+        covariance = trust * (weights * (points - centre).T) @ (points - centre) + (1 - trust) * covariance
+    return Points(peak, points, weights, float(logsumexp(ratios) - np.log(len(ratios))), True)
