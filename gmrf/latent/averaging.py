@@ -87,7 +87,8 @@ class CountAverage(Average):
 
     @cached_property
     def _laplace(self) -> Laplace:
-        return Laplace(self.solver, self._peak)
+        (laplace := Laplace(self.solver)).anchor(self._peak)
+        return laplace
 
     def _skews(self, solver: Solver, targets: sparse.csr_array, variances: np.ndarray, are_rows: bool) -> np.ndarray:
         """Each label lends a target its own skewness times the cube of their correlation (Rue et al., 2009).

@@ -72,7 +72,8 @@ class Factored(Gaussian):
 
     def __init__(self, precision: Precision, coefficients: np.ndarray) -> None:
         pattern, values = precision.pattern, precision.expanded.values(coefficients)
-        self._factor = pattern.factor(np.pad(values, (0, len(pattern.rows) - len(values))))
+        missing = len(pattern.rows) - len(values)
+        self._factor = pattern.factor(np.pad(values, (0, missing)) if missing else values)
         super().__init__(precision, self._factor.log_det)
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:

@@ -88,18 +88,19 @@ class Mode:
 class Laplace:
     """Calling it gives the `Mode` at a point.
 
-    Args:
-        anchor: a point from whose mode every call starts, so that no result depends on the calls before it. Without
-            one, a call starts from the best mode so far.
+    A call starts from the best mode so far, until `anchor` fixes the start.
     """
 
-    def __init__(self, solver: Solver, anchor: np.ndarray | None = None) -> None:
+    def __init__(self, solver: Solver) -> None:
         self.solver, self.problem, self.num_probes = solver, solver.problem, solver.num_probes
         self._start: Sites | None = None
         self._best = -np.inf
-        if anchor is not None:
-            self(anchor)
-            self._best = np.inf
+
+    def anchor(self, point: np.ndarray) -> Mode:
+        """Start every later call from the mode at this point, so that no result depends on the calls before it."""
+        self._start, self._best = None, np.inf
+        self._start = (mode := self(point)).sites
+        return mode
 
     def __call__(self, point: np.ndarray) -> Mode:
         problem, likelihood, given = self.problem, Likelihood.of(self.problem, point), self.solver.given(point)

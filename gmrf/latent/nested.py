@@ -58,17 +58,15 @@ class Nest:
 
     def __init__(self, solver: Solver, progress: Callable[[str], None]) -> None:
         self._solver, self._progress, self._sites = solver, progress, dict[bytes, Sites]()
-        self._search = Search(Laplace(solver), progress)
+        self._laplace = Laplace(solver)
 
     def __call__(self, seed: int) -> Nested:
-        peak, covariance = self._search.peak(is_thorough=False)
-        point, error, rng = peak.point, peak.posterior.posterior.monte_carlo_error, np.random.default_rng(seed)
-        self._laplace = Laplace(self._solver, point)
+        point, covariance, centre, log_evidence, error = self._peak()
         if not len(point):
-            points = Points(point, point[None], np.ones(1), self._matched(point).log_evidence, False)
+            points = Points(point, point[None], np.ones(1), log_evidence, False)
             return Nested(points, Components(point[None], np.ones(1)), self._sites, error, ())
 
-        seconds, latest = self._solver.seconds, self._round(point, covariance)
+        seconds, latest, rng = self._solver.seconds, self._round(centre, covariance), np.random.default_rng(seed)
         drift, can_sample = latest.gains.std(), affordable(FACTORS_IN_A_MODE * seconds) >= MIN_POINTS
         for _ in range(MAX_ROUNDS - 1):
             if latest.is_settled or (can_sample and latest.skew > MAX_SKEW):
@@ -92,6 +90,23 @@ class Nest:
         components = Components(chosen, _balanced(chosen, points.weights @ points.points))
         return Nested(points, components, self._sites, error, tuple(filter(notes.get, notes)))
 
+    def _peak(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+        """Laplace's, with the inverse of its curvature; a first correction of it; and the evidence there, with its error."""
+        (point, *_), covariance = Search(self._laplace, self._progress).peak(is_thorough=False)
+        found = matched(self._laplace.anchor(point))
+        self._sites[point.tobytes()] = found.sites
+        move = covariance @ self._gradient(found, point) if len(point) else point
+        return (
+            point,
+            covariance,
+            point + move / max(1, np.abs(move).max(initial=0)),
+            found.log_evidence,
+            found.posterior.monte_carlo_error,
+        )
+
+    def _gradient(self, found: Matched, point: np.ndarray) -> np.ndarray:
+        return found.gradient(self._solver.problem.directions(point)) + self._solver.problem.prior_slope(point)[0]
+
     def _matched(self, point: np.ndarray) -> Matched:
         found = matched(self._laplace(point))
         self._sites[point.tobytes()] = found.sites
@@ -109,7 +124,7 @@ class Nest:
         for number, point in enumerate(points):
             self._progress(f"Checking the approximation at point {number + 1} of {len(points)}")
             found = self._matched(point)
-            gradient = found.gradient(problem.directions(point)) + problem.prior_slope(point)[0]
+            gradient = self._gradient(found, point)
             visits.append((found.log_evidence + problem.log_prior(point), found.gain, *gradient @ root))
         heights, gains, slopes = (table := np.array(visits))[:, 0], table[:, 1], table[:, 2:]
 

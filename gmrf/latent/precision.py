@@ -132,7 +132,8 @@ class Precision:
     def in_basis(self, basis: sparse.csr_array) -> "Precision":
         """That of z, for values x = `basis` @ z which meet the constraints. There may be no products."""
         plain = replace(self, owners=np.where(self.is_anchor, -1, self.owners))
-        return Precision.of([basis.T @ plain._factors(owner)[0] @ basis for owner in range(self.count)])
+        matrices = (basis.T @ plain._factors(owner)[0] @ basis for owner in range(self.count))
+        return Precision.of([(M + M.T) / 2 for M in matrices])  # an entry may cancel on one side only
 
     def kronecker(self, other: "Precision") -> "Precision":
         """Its coefficients are the outer product of the two's."""

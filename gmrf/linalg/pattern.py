@@ -36,8 +36,9 @@ class HostPattern:
     def quadratic_forms(self, inverse: np.ndarray, sums: csr_array) -> np.ndarray:
         from gmrf.linalg.supernodes import quadratic_forms
 
-        rows = sums.indptr.astype(np.int64), self.slots[sums.indices], sums.data.astype(float)
-        if np.isnan(forms := quadratic_forms(self.tree, self._owners, inverse, *rows)).any():
+        placed = csr_array((sums.data, self.slots[sums.indices], sums.indptr), sums.shape, dtype=float)
+        both = ((M.indptr.astype(np.int64), M.indices.astype(np.int64), M.data) for M in (placed, placed.tocsc()))
+        if np.isnan(forms := quadratic_forms(self.tree, inverse, *both)).any():
             raise ValueError(f"Row {np.isnan(forms).argmax()} of the sums joins values that the pattern does not.")
         return forms
 

@@ -203,12 +203,26 @@ def locate(tree: Supernodes, owners: Any, rows: Any, columns: Any) -> Any:
 
 
 @compiled
-def quadratic_forms(tree: Supernodes, owners: Any, panels: Any, indptr: Any, indices: Any, data: Any) -> Any:
-    """bᵀMb for each row b of a CSR matrix, and the symmetric M in `panels`; NaN where that lacks an entry."""
-    forms = np.full(len(indptr) - 1, 0.0)
-    for row in range(len(forms)):
-        for one in range(indptr[row], indptr[row + 1]):
-            for other in range(indptr[row], one + 1):
-                place = _place(tree, owners, indices[one], indices[other])
-                forms[row] += (1 + (other < one)) * data[one] * data[other] * (panels[place] if place >= 0 else np.nan)
+def quadratic_forms(tree: Supernodes, panels: Any, by_row: Any, by_column: Any) -> Any:
+    """bᵀMb for each row b of a matrix, and the symmetric M in `panels`; NaN where that lacks an entry.
+
+    The matrix comes as the three arrays of CSR and of CSC. Going by columns spares a search for each pair.
+    """
+    (row_starts, columns, row_values), (column_starts, rows, column_values) = by_row, by_column
+    forms, positions = np.zeros(len(row_starts) - 1), np.full(tree.columns[-1], -1)
+    for node in range(len(tree.last_child)):
+        first, last = tree.columns[node], tree.columns[node + 1]
+        below = tree.rows[tree.row_starts[node] : tree.row_starts[node + 1]]
+        for position in range(last - first + len(below)):
+            row = first + position if position < last - first else below[position - (last - first)]
+            positions[row] = tree.panels[node] + position * (last - first)
+        for column in range(first, last):
+            for entry in range(column_starts[column], column_starts[column + 1]):
+                row, total = rows[entry], 0.0
+                for other in range(row_starts[row], row_starts[row + 1]):
+                    if columns[other] >= column:
+                        start = positions[columns[other]]  # one that an earlier supernode left lies before this panel
+                        value = panels[start + column - first] if start >= tree.panels[node] else np.nan
+                        total += (1 + (columns[other] > column)) * row_values[other] * value
+                forms[row] += column_values[entry] * total
     return forms

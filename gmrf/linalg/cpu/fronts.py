@@ -116,6 +116,29 @@ def invert(blas: Any, tree: Supernodes, factor: Any, inverse: Any, work: Any) ->
         _exchange(tree, node, work, panel, 0, False)
 
 
+@numba.njit(inline="always")
+def _substitute_plainly(panel: Any, own: Any, vector: Any, rows: Any, form: int) -> None:
+    """One supernode's part of `substitute`, for one vector, of which `own` are its own values."""
+    width = index(len(own))
+    if form == N:
+        for row in range(index(len(panel))):
+            total = 0.0
+            for column in range(min(row, width)):
+                total += panel[row, column] * own[column]
+            if row < width:
+                own[row] = (own[row] - total) / panel[row, row]
+            else:
+                vector[index(rows[row - width])] -= total
+    else:
+        for step in range(len(panel)):
+            row = index(len(panel) - 1 - step)
+            if row < width:
+                own[row] /= panel[row, row]
+            value = own[row] if row < width else vector[index(rows[row - width])]
+            for column in range(min(row, width)):
+                own[column] -= panel[row, column] * value
+
+
 @compiled
 def substitute(blas: Any, tree: Supernodes, factor: Any, columns: Any, form: int, work: Any) -> None:
     """Replace (rows, count) `columns` by L⁻¹ times them, or by L⁻ᵀ times them for the form T."""
@@ -128,7 +151,9 @@ def substitute(blas: Any, tree: Supernodes, factor: Any, columns: Any, form: int
             _view(columns, tree.columns[node] * count, width, count),
             _view(tree.rows, tree.row_starts[node], 1, height)[0],
         )
-        if form == N:
+        if count == 1 and width < BLOCK:  # a call of BLAS would cost more than its work
+            _substitute_plainly(panel, own[:, 0], columns[:, 0], rows, form)
+        elif form == N:
             divide(blas, own, LEFT, panel[:width], N)
             add_product(blas, below, 0.0, 1.0, panel[width:], N, own, N)
             for row in range(height):
