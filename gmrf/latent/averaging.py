@@ -10,17 +10,18 @@ from scipy import sparse
 
 from gmrf.latent.gaussian import FEW_TARGETS
 from gmrf.latent.laplace import Laplace, Likelihood
+from gmrf.latent.lending import Lenders, sample_of
 from gmrf.latent.marginals import Marginals
 from gmrf.latent.matching import Tilted, matched
-from gmrf.latent.nested import Components
+from gmrf.latent.points import Components
 from gmrf.latent.posterior import CHUNK, Posterior, Sites
 from gmrf.latent.problem import Targets
 from gmrf.latent.skewed import Skewed
 from gmrf.latent.solver import Solver
 
 CELLS_IN_A_DRAW = 20_000_000
-SLIGHT_SKEW = 0.1  # it moves the ends of a 90% interval by 0.03 standard deviations
-SECONDS_FOR_SKEW = 20.0  # as forecast
+SLIGHT = 0.03  # an error in an interval's end, or in a rate's std, as a share of that std
+CHEAP_SECONDS, MAX_SECONDS = 0.05, 20.0  # for skews, as forecast
 SOLVES_IN_A_FACTOR = 50
 
 
@@ -91,28 +92,25 @@ class CountAverage(Average):
         return laplace
 
     def _skews(self, solver: Solver, targets: sparse.csr_array, variances: np.ndarray, are_rows: bool) -> np.ndarray:
-        """Each label lends a target its own skewness times the cube of their correlation (Rue et al., 2009).
-
-        That takes a solve for each target. So it is done at one central θ, and not if a sample shows it to be slight.
-        """
+        """They take a solve for each target. So they come from one central θ, and not if a sample shows them slight."""
         problem, count = solver.problem, targets.shape[0]
-        if count > FEW_TARGETS and count * solver.seconds / SOLVES_IN_A_FACTOR > SECONDS_FOR_SKEW:
+        seconds = count * solver.seconds / SOLVES_IN_A_FACTOR if count > FEW_TARGETS else 0
+        if seconds > MAX_SECONDS or not count:
             return np.zeros((1, 1))
         spreads = self._points.std(axis=0).clip(1e-300)
         central = np.argmin(np.sum(((self._points - self._shares @ self._points) / spreads) ** 2, axis=1))
         posterior = self._posterior(solver, point := self._points[central])
         moments = problem.offsets + posterior.means(problem.design), posterior.variances(problem.design)
-        tilted = Tilted(Likelihood.of(problem, point), posterior.sites, *moments)
-        own, sizes = np.zeros(count), variances[central].clip(1e-14) ** 1.5
-        skews = tilted.moments()[2]
+        lenders = Lenders(posterior, Tilted(Likelihood.of(problem, point), posterior.sites, *moments))
+        own, stds = np.zeros(count), np.sqrt(variances[central].clip(1e-14))
         if are_rows:
-            own[problem.labelled] = skews
+            own[problem.labelled] = lenders.skews
 
-        def lent(chosen: Any) -> np.ndarray:
-            covariances = posterior.with_labels(targets[chosen])
-            return skews / tilted.variances**1.5 @ (covariances * covariances**2) / sizes[chosen] - own[chosen]
+        def lent(chosen: np.ndarray) -> np.ndarray:
+            return lenders.lent(targets[chosen], stds[chosen] ** 2) - own[chosen]
 
-        if count > FEW_TARGETS and np.abs(lent(np.linspace(0, count - 1, FEW_TARGETS, dtype=int))).mean() < SLIGHT_SKEW:
+        pilot = sample_of(count)
+        if seconds > CHEAP_SECONDS and np.mean(np.abs(lent(pilot)) * (0.3 + stds[pilot] ** 2)) < SLIGHT:
             return np.zeros((1, 1))
         turns = np.array_split(np.arange(count), min(count, 1 + count * max(problem.design.shape) // CHUNK))
-        return np.concatenate(list(map(lent, turns))) * variances**1.5 / sizes
+        return np.concatenate(list(map(lent, turns))) * (np.sqrt(variances) / stds) ** 3

@@ -15,9 +15,8 @@ from gmrf.latent.gaussian import FEW_TARGETS
 from gmrf.latent.iterative import STD_ERROR
 from gmrf.latent.marginals import QUANTITIES, Marginals
 from gmrf.latent.mixtures import COLUMNS, resampled, weighted
-from gmrf.latent.nested import Components
 from gmrf.latent.outcomes import by_row, is_learned, row_sizes
-from gmrf.latent.points import NUM_COMPONENTS
+from gmrf.latent.points import NUM_COMPONENTS, Components
 from gmrf.latent.problem import Targets
 from gmrf.latent.solver import Solver
 from gmrf.linalg.blas_threads import one_blas_thread
@@ -171,7 +170,9 @@ class LatentFit:
     def _average(self) -> Average:
         if self.components:
             return CountAverage(self._solver, self.peak, Components(*self.components), self._known)
-        points = resampled(self.points, self.weights, NUM_COMPONENTS) if self.is_integrated else self.peak[None]
+        points = self.peak[None]
+        if self.is_integrated:
+            points = self.points[resampled(self.points, self.weights, NUM_COMPONENTS)]
         return Average(self._solver, self.peak, Components(points, np.full(len(points), 1 / len(points))), self._known)
 
     @cached_property

@@ -61,14 +61,13 @@ class Tilted:
 
 @dataclass(frozen=True)
 class Matched:
-    """A Gaussian `posterior` whose `sites` have settled. `gain` is its log evidence less that of Laplace's."""
+    """A Gaussian `posterior` whose `sites` have settled."""
 
     likelihood: Likelihood
     sites: Sites
     posterior: Posterior
     tilted: Tilted
     log_evidence: float
-    gain: float
 
     def gradient(self, directions: np.ndarray) -> np.ndarray:
         """Of `log_evidence`. It is level in the sites, so they count as fixed."""
@@ -95,7 +94,7 @@ def matched(mode: Mode) -> Matched:
         distance = max(most / SETTLED, np.sqrt(sites.weights @ moves**2 / SETTLED_NATS)) / damping
         if distance < 1:
             log_evidence = posterior.log_evidence + likelihood.log_ratio(sites, tilted.means) + tilted.log_gains.sum()
-            return Matched(likelihood, sites, posterior, tilted, log_evidence, log_evidence - mode.log_evidence)
+            return Matched(likelihood, sites, posterior, tilted, log_evidence)
         # Labels that share a value all make the same correction, and together they may overshoot.
         damping, last = max(damping / 2, 0.1) if distance > 0.9 * last else damping, distance
     raise Unsettled(f"The latent values had not settled after {MAX_SWEEPS} sweeps of expectation propagation.")

@@ -18,10 +18,17 @@ def weighted(values: np.ndarray, weights: np.ndarray, level: float) -> pd.DataFr
 
 
 def resampled(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """So many equally weighted points: one from each slice of the weight, along the direction of most spread."""
+    """The positions of so many equally weighted points: one from each slice of the weight, along the direction of most spread."""
     centred = points - weights @ points
     order = np.argsort(centred @ np.linalg.eigh((weights * centred.T) @ centred)[1][:, -1])
-    return points[order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]]
+    return order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]
+
+
+def balanced(points: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The most even shares that give the points this mean, as far as positive ones can."""
+    centre = points.mean(axis=0)
+    shares = (1 / len(points) + np.linalg.lstsq((points - centre).T, mean - centre)[0]).clip(0.05 / len(points))
+    return shares / shares.sum()
 
 
 def normal_mixture(means: np.ndarray, variances: np.ndarray, level: float) -> pd.DataFrame:

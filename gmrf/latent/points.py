@@ -26,6 +26,13 @@ class Points(NamedTuple):
     is_integrated: bool
 
 
+class Components(NamedTuple):
+    """The (count, parameters) points at which the latent values are averaged, and their shares."""
+
+    points: np.ndarray
+    shares: np.ndarray
+
+
 def affordable(seconds: float) -> int:
     """How many points a round may have, if each takes so long."""
     return 2 ** int(np.log2(np.clip(SECONDS_FOR_POINTS / seconds, 1, MAX_POINTS)))

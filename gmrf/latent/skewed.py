@@ -126,9 +126,13 @@ class _Curves:
 
 
 def _skewed(tilted: Tilted, skews: np.ndarray) -> np.ndarray:
-    """Its nodes, bent along a hyperbola to add this skewness. The means and the variances stay."""
+    """Its nodes, bent along a hyperbola to add this skewness. The means stay.
+
+    The variances grow by half its square, which is what a Gaussian fitted to a log-gamma law would miss.
+    """
     shifts, variances, _ = tilted.moments()
     scores = (tilted.etas - tilted.means - shifts) / np.sqrt(variances)
-    bent = scores + 0.9 * np.tanh(skews / 1.04) * np.hypot(scores, 2)  # a bend of k gives a skewness of 1.15 k
+    skews = np.tanh(skews)  # no bend could give more
+    bent, variances = scores + skews / 1.15 * np.hypot(scores, 2), variances * (1 + skews**2 / 2)
     bent -= np.sum(tilted.masses * bent, axis=0)
     return tilted.means + shifts + bent * np.sqrt(variances / np.sum(tilted.masses * bent**2, axis=0).clip(1e-3))
