@@ -13,6 +13,7 @@ from jax.nn import sigmoid
 from scipy.special import betainc, betaln, expit, gammaln, logit, pdtr, xlogy
 
 HIGHEST = 200.0  # of a log rate, so that a wild step gives a poor likelihood and no overflow
+LARGEST_DRAW = 9e18  # NumPy's limit, which a prior's far tail can pass
 
 
 class Family:
@@ -101,7 +102,7 @@ class Poisson(Counts):
         return pdtr(count, sizes * self.rate(eta))
 
     def draw(self, rng: np.random.Generator, sizes: Any, eta: Any, precision: Any) -> np.ndarray:
-        return rng.poisson(sizes * self.rate(eta))
+        return rng.poisson(np.minimum(sizes * self.rate(eta), LARGEST_DRAW))
 
     def in_numpyro(self, sizes: Any, eta: Any, precision: Any) -> tuple[Any, dist.Distribution]:
         return (rate := jnp.exp(eta)), dist.Poisson(sizes * rate)
@@ -129,7 +130,7 @@ class NegativeBinomial(Counts):
         return betainc(precision, count + 1, precision / (precision + sizes * self.rate(eta)))
 
     def draw(self, rng: np.random.Generator, sizes: Any, eta: Any, precision: Any) -> np.ndarray:
-        return rng.poisson(rng.gamma(precision, sizes * self.rate(eta) / precision))
+        return rng.poisson(np.minimum(rng.gamma(precision, sizes * self.rate(eta) / precision), LARGEST_DRAW))
 
     def in_numpyro(self, sizes: Any, eta: Any, precision: Any) -> tuple[Any, dist.Distribution]:
         return (rate := jnp.exp(eta)), dist.NegativeBinomial2(sizes * rate, precision)

@@ -16,12 +16,14 @@ from gmrf.latent.iterative import STD_ERROR
 from gmrf.latent.marginals import QUANTITIES, Marginals
 from gmrf.latent.mixtures import COLUMNS, resampled, weighted
 from gmrf.latent.outcomes import by_row, is_learned, row_sizes
-from gmrf.latent.points import NUM_COMPONENTS, Components
+from gmrf.latent.points import Components
 from gmrf.latent.problem import Targets
 from gmrf.latent.solver import Solver
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
+
+NUM_COMPONENTS = 32  # the values of θ that the normal family's latent values are averaged over
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,27 +10,20 @@ from gmrf.latent.laplace import Laplace, Mode
 from gmrf.latent.lending import Lenders
 from gmrf.latent.matching import Matched, matched
 from gmrf.latent.mixtures import balanced, resampled
-from gmrf.latent.points import (
-    MIN_POINTS,
-    NUM_COMPONENTS,
-    Components,
-    Points,
-    affordable,
-    gaussian_points,
-    importance_points,
-)
+from gmrf.latent.points import MIN_POINTS, Components, Points, affordable, gaussian_points, importance_points
 from gmrf.latent.posterior import Sites
 from gmrf.latent.search import Search, Unsettled
 from gmrf.latent.solver import Solver
 
 MAX_ROUNDS = 5
-MAX_POINTS = 256
-MAX_SKEW = 0.3  # of a posterior that passes for normal
+MAX_COMPONENTS = 64
+MAX_SKEW, MAX_SPREAD = 0.3, 0.5  # of a posterior that passes for normal, on a logarithmic or logit scale
 MAX_DRIFT = 0.1  # how far the error of Laplace's approximation may move θ, in stds
-MAX_DOUBT = 0.5  # the same for the error of expectation propagation, of which only the leading term is made good
+MAX_DOUBT = 0.5  # a move that is worth a note; of expectation propagation's own, only the leading term is made good
+SECONDS_FOR_A_LABEL = 5e-7  # beside each factor
 FACTORS_IN_A_MODE, FACTORS_IN_A_MATCH = 3, 10
 
-REPLACED = (
+CORRECTED = (
     "Laplace's approximation alone would have moved the parameters by {:.1f} standard deviations, and was corrected."
 )
 ROUGH = (
@@ -61,6 +54,8 @@ class Nest:
     def __init__(self, solver: Solver, progress: Callable[[str], None]) -> None:
         self._solver, self._problem, self._progress, self._laplace = solver, solver.problem, progress, Laplace(solver)
         self._sites, self._extras = dict[bytes, Sites](), list[float]()
+        self._seconds = solver.seconds + SECONDS_FOR_A_LABEL * len(solver.problem.y)
+        self._is_std = np.array([name.endswith(".std") for name in solver.problem.parameters.names], bool)
 
     def __call__(self, seed: int) -> Nested:
         peak, covariance, at_peak, error = self._peak()
@@ -68,17 +63,19 @@ class Nest:
             points = Points(peak, peak[None], np.ones(1), at_peak.height + at_peak.extra, False)
             return Nested(points, Components(peak[None], np.ones(1)), self._sites, error, ())
 
-        move, rng = covariance @ at_peak.gradient, np.random.default_rng(seed)
+        # The information says nothing where a std may be 0, yet its logarithm then has a variance of about 1.
+        covariance, rng = np.linalg.inv(np.linalg.inv(covariance) + np.diag(self._is_std)), np.random.default_rng(seed)
+        move = covariance @ at_peak.gradient
         latest = self._round(peak + move / max(1, np.abs(move).max()), covariance)
-        can_sample = affordable(FACTORS_IN_A_MODE * self._solver.seconds) >= MIN_POINTS
+        can_sample = affordable(FACTORS_IN_A_MODE * self._seconds) >= MIN_POINTS
         for _ in range(MAX_ROUNDS - 1):
-            if latest.is_settled or (can_sample and latest.skew > MAX_SKEW):
+            if latest.is_settled or (can_sample and not _is_normal(latest)):
                 break
             latest = self._round(latest.centre, latest.covariance)
 
-        drift = latest.gains.std()
-        notes = [REPLACED.format(drift)] * bool(drift > MAX_DRIFT) + [DOUBTFUL] * bool(np.std(self._extras) > MAX_DOUBT)
-        if can_sample and not (latest.is_settled and latest.skew <= MAX_SKEW):
+        drift, doubt = latest.gains.std(), np.std(self._extras)
+        notes = [CORRECTED.format(drift)] * bool(drift > MAX_DOUBT) + [DOUBTFUL] * bool(doubt > MAX_DOUBT)
+        if can_sample and not (latest.is_settled and _is_normal(latest)):
             points = self._sampled(peak, latest, rng)
             return Nested(points, self._among(points), {}, error, tuple(notes))
         notes += [ROUGH] * bool(not latest.is_settled or latest.skew > 3 * MAX_SKEW)
@@ -114,8 +111,7 @@ class Nest:
 
     def _sampled(self, peak: np.ndarray, latest: Round, rng: np.random.Generator) -> Points:
         """Each std is sampled by its square root, as its logarithm has a long tail where the std may be 0."""
-        is_poor, centre = latest.gains.std() > MAX_DRIFT, latest.centre
-        is_std = np.array([name.endswith(".std") for name in self._problem.parameters.names])
+        is_poor, centre, is_std = latest.gains.std() > MAX_DRIFT, latest.centre, self._is_std
 
         def placed(moves: np.ndarray) -> np.ndarray:
             return centre + np.where(is_std, 2 * np.log((1 + moves / 2).clip(1e-9)), moves)
@@ -132,9 +128,8 @@ class Nest:
             return evidence + self._problem.log_prior(point) - np.log1p(move[is_std] / 2).sum()
 
         self._progress("Integrating over the parameters")
-        count = affordable(self._solver.seconds * (FACTORS_IN_A_MATCH if is_poor else FACTORS_IN_A_MODE))
-        count = int(np.clip(count, MIN_POINTS, MAX_POINTS))
-        found = importance_points(height, peak, 0 * centre, latest.covariance, count, rng)
+        count = affordable(self._seconds * (FACTORS_IN_A_MATCH if is_poor else FACTORS_IN_A_MODE))
+        found = importance_points(height, peak, 0 * centre, latest.covariance, max(count, MIN_POINTS), rng)
         return found._replace(points=placed(found.points))
 
     def _among(self, points: Points) -> Components:
@@ -143,7 +138,11 @@ class Nest:
         values = np.column_stack(list(map(parameters.values(points.points).get, parameters.names)))
         values -= weights @ values
         values /= np.sqrt(weights @ values**2).clip(1e-300)
-        count = affordable(FACTORS_IN_A_MATCH * self._solver.seconds) // 2
-        chosen = resampled(values, weights, np.clip(count, 4 * values.shape[1], NUM_COMPONENTS))
+        count = affordable(FACTORS_IN_A_MATCH * self._seconds) // 2
+        chosen = resampled(values, weights, np.clip(count, 4 * values.shape[1], MAX_COMPONENTS))
         moments = np.hstack([values, values**2]) if len(chosen) >= 8 * values.shape[1] else values
         return Components(points.points[chosen], balanced(moments[chosen], weights @ moments))
+
+
+def _is_normal(found: Round) -> bool:
+    return found.skew <= MAX_SKEW and found.covariance.diagonal().max() <= MAX_SPREAD**2

@@ -10,7 +10,6 @@ from scipy.special import logsumexp
 SECONDS_FOR_POINTS = 5.0  # as forecast, so that the result never depends on a clock
 MIN_POINTS, MAX_POINTS, MAX_ROUNDS = 64, 512, 3
 DEGREES_OF_FREEDOM = 5
-NUM_COMPONENTS = 32  # of them, that the latent values are averaged over
 
 
 class Points(NamedTuple):
