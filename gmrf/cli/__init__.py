@@ -13,6 +13,7 @@ import typer
 
 from gmrf.cli.compare import compare
 from gmrf.cli.console import fail, say
+from gmrf.cli.fit import fit
 from gmrf.cli.fit_model import fit_model
 from gmrf.cli.generate import generate
 from gmrf.cli.links import links
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, predict, compare, generate, fit_model, links):
+for command in (demo, predict, fit, compare, generate, fit_model, links):
     app.command()(expanded(command))
 
 

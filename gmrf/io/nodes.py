@@ -25,6 +25,7 @@ def read_nodes(
     id_column: str | None = None,
     columns: Iterable[str] | None = None,
     text: Iterable[str] = (),
+    repeats: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
     """A table indexed by id, from text, Excel, Parquet or an OGB folder.
@@ -35,6 +36,7 @@ def read_nodes(
         id_column: by default the one called node, node_id or id, or else the first that is not row numbers.
         columns: the ones to read, named in any letter case and returned under these names; by default all.
         text: columns that stay text even if they look like numbers, such as class codes.
+        repeats: whether an id may have several rows, as in a panel.
         options: see `TableOptions`.
     """
     path, text = Path(path), _listed(text)
@@ -49,11 +51,11 @@ def read_nodes(
         raise ValueError(f"{path} has a header but no rows.")
     names = cells.frame.columns
     ids = pd.Index(cells.ids(_id_column(cells) if id_column is None else id_column))
-    if not ids.is_unique:
-        repeats = ids.duplicated()
+    if not repeats and not ids.is_unique:
+        again = ids.duplicated()
         raise ValueError(
-            f"{cells.where(int(repeats.argmax()))}: ids appear more than once in column {ids.name!r}: "
-            f"{examples(ids[repeats].unique())}. If the ids are in another column, set the id_column option."
+            f"{cells.where(int(again.argmax()))}: ids appear more than once in column {ids.name!r}: "
+            f"{examples(ids[again].unique())}. If the ids are in another column, set the id_column option."
         )
 
     asked = names.drop([ids.name, ""], errors="ignore") if columns is None else pd.Index(_listed(columns)).unique()

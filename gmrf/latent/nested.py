@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmrf.graph.wild_values import reported
 from gmrf.latent.cubature import Reading, Round, refined
 from gmrf.latent.laplace import Laplace, Mode
 from gmrf.latent.lending import Lenders
@@ -19,7 +20,8 @@ MAX_ROUNDS = 5
 MAX_COMPONENTS = 64
 MAX_SKEW, MAX_SPREAD = 0.3, 0.5  # of a posterior that passes for normal, on a logarithmic or logit scale
 MAX_DRIFT = 0.1  # how far the error of Laplace's approximation may move θ, in stds
-MAX_DOUBT = 0.5  # a move that is worth a note; of expectation propagation's own, only the leading term is made good
+NOTABLE_DRIFT = 0.5
+MAX_DOUBT = 1.5  # the same for the error of expectation propagation, of which about a tenth is not made good
 SECONDS_FOR_A_LABEL = 5e-7  # beside each factor
 FACTORS_IN_A_MODE, FACTORS_IN_A_MATCH = 3, 10
 
@@ -31,8 +33,8 @@ ROUGH = (
     "rough. Fix or drop a term whose std is near 0."
 )
 DOUBTFUL = (
-    "The approximation is poor here, as it can be where rare outcomes share an effect. Check it with to_numpyro, or "
-    "add up the rows that share all their predictors."
+    "Rare outcomes share their effects here, so a std may be too low by a good part of its own standard deviation. "
+    "Add up the rows that have the same predictor, or check the fit with to_numpyro."
 )
 
 
@@ -74,7 +76,9 @@ class Nest:
             latest = self._round(latest.centre, latest.covariance)
 
         drift, doubt = latest.gains.std(), np.std(self._extras)
-        notes = [CORRECTED.format(drift)] * bool(drift > MAX_DOUBT) + [DOUBTFUL] * bool(doubt > MAX_DOUBT)
+        notes = [CORRECTED.format(drift)] * bool(drift > NOTABLE_DRIFT) + [
+            *reported([DOUBTFUL] * bool(doubt > MAX_DOUBT))
+        ]
         if can_sample and not (latest.is_settled and _is_normal(latest)):
             points = self._sampled(peak, latest, rng)
             return Nested(points, self._among(points), {}, error, tuple(notes))
