@@ -106,7 +106,8 @@ def fit(
         rows = found.predict(level=level, of="rate").rename(columns={"mean": "rate"})
         rows = rows.assign(exceedance=found.exceedance(above), fitted=rows.rate * size, observed=y)
         summary = found.summary()
-        facts = summary.facts | {"WAIC": found.waic if display.json else f"{found.waic:,.1f}", "threshold": above}
+        facts = summary.facts | {"WAIC": round(found.waic), "threshold": above}
+    del facts["rows"]  # in JSON, that is the table's name
     rows = rows.reset_index(formula.time) if formula.time else rows
     if output is not None:
         gmrf.write_table(rows, output)
@@ -114,7 +115,7 @@ def fit(
         gmrf.save(found, save)
     display.report(replace(summary, facts=facts, notes=(*graph.notes, *summary.notes)), None if output else rows)
     if plot is not None:
-        _plot(graph, rows, _positions(whole.drop(columns=table.columns, errors="ignore")), formula.time, above, plot)
+        _plot(graph, rows, _positions(whole.drop(columns=formula.target, errors="ignore")), formula.time, above, plot)
 
 
 def _times(column: Any) -> Any:
@@ -146,6 +147,6 @@ def _plot(graph: Any, rows: Any, positions: Any, time: str | None, threshold: fl
     when = f", {time} {last[time].astype(str).iloc[0]}" if time else ""
     axes, positions = gmrf.plot.panels(2, size=4.5), gmrf.plot.layout(graph) if positions is None else positions
     gmrf.plot.values(graph, shown.rate, positions, axes[0], title=f"rate{when}")
-    chances = {"title": f"chance of a rate above {threshold:.3g}", "cmap": "RdBu_r", "vmin": 0, "vmax": 1}
+    chances = {"title": f"chance of a rate above {threshold:.3g}", "cmap": "coolwarm", "vmin": 0, "vmax": 1}
     gmrf.plot.values(graph, shown.exceedance, positions, axes[1], **chances)
     gmrf.plot.save(axes, path)

@@ -201,7 +201,7 @@ class LatentFit:
         checked_choice("of", of, QUANTITIES)
         keyword, is_fitted = FAMILIES[self.model.family].size, table is self.table
         if self.components:
-            given = self.sizes if is_fitted or of in ("mean", "observation") else None
+            given: Any = self.sizes if is_fitted or of in ("mean", "observation") else None
         else:
             given = self.noise_std if of == "observation" and not is_learned(self.noise_std) else None
         if np.ndim(given) and not is_fitted:

@@ -137,8 +137,8 @@ def _prepared(precision: Precision) -> tuple[_Device, sparse.csr_array]:
         diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
         for owner, matrix in precision.products.items():
             diagonals += sparse.kron(matrix.diagonal()[:, None], np.eye(precision.count)[[owner]], "csr")
-        owners = laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32)
-        _devices[precision] = _Device(plain, owners, products), diagonals
+        whole = laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32)
+        _devices[precision] = _Device(plain, whole, products), diagonals
     return _devices[precision]
 
 

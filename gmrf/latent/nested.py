@@ -139,7 +139,8 @@ class Nest:
     def _among(self, points: Points) -> Components:
         """A few of the points, with shares that give the parameters their mean, in their own units."""
         parameters, weights = self._problem.parameters, points.weights
-        values = np.column_stack(list(map(parameters.values(points.points).get, parameters.names)))
+        by_name = parameters.values(points.points)
+        values = np.column_stack([by_name[name] for name in parameters.names])
         values -= weights @ values
         values /= np.sqrt(weights @ values**2).clip(1e-300)
         count = affordable(FACTORS_IN_A_MATCH * self._seconds) // 2

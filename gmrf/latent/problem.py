@@ -140,7 +140,8 @@ class Problem:
         def twice(point: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
             return (coefficients := self.coefficients_of(self.parameters.values(point))), coefficients
 
-        return _AtPoint(*jax.jacfwd(twice, has_aux=True)(point), self.parameters.log_priors(point))
+        jacobians, coefficients = jax.jacfwd(twice, has_aux=True)(point)
+        return _AtPoint(jacobians, coefficients, self.parameters.log_priors(point))
 
 
 class _AtPoint(NamedTuple):

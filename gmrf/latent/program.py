@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import null_space
 
 from gmrf.latent.blocks import Block, DenseBlock
-from gmrf.latent.precision import ANCHOR, Precision
+from gmrf.latent.precision import ANCHOR
 from gmrf.latent.problem import Part, Problem
 
 
@@ -99,8 +99,8 @@ def _dense_term(part: Part) -> Callable[[dict[str, Any]], jax.Array]:
     return effect
 
 
-def _among_rows(block: Block, coefficients: jax.Array) -> jax.Array:
-    precision: Precision = block.precision.expanded
+def _among_rows(block: Block, coefficients: Any) -> jax.Array:
+    precision = block.precision.expanded
     Q = jnp.zeros(precision.entries.shape).at[precision.entries.coords].add(precision.values(coefficients))
     free = null_space(precision.constraints.toarray()) if precision.constraints.nnz else np.eye(precision.size)
     return (reach := block.design @ free) @ jnp.linalg.solve(free.T @ Q @ free, reach.T)

@@ -41,8 +41,8 @@ class Search:
 
     def peak(self, is_thorough: bool) -> tuple[Visit, np.ndarray]:
         """It comes with the inverse of its curvature. A thorough search climbs from every start, not just the best."""
-        starts = self._problem.parameters.starts(self._problem.log_priors)
-        starts = sorted(filter(lambda visit: visit.posterior, map(self.visit, starts)), key=lambda visit: -visit.height)
+        visits = map(self.visit, self._problem.parameters.starts(self._problem.log_priors))
+        starts = sorted((visit for visit in visits if visit.posterior), key=lambda visit: -visit.height)
         if not starts:
             raise ValueError("The model's precision is not positive definite. Check any term of your own.")
         if not self._problem.parameters.names:

@@ -96,8 +96,9 @@ class Skewed(Marginals):
         return mean + std * SLICES, np.diff(self._cdf(mean + std * (SLICES[1:] + SLICES[:-1]) / 2), 1, 1, 0, 1)
 
     def _count_cdf(self, counts: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
-        (etas, masses), precision = self._slices, self.shares[:, 0] @ self.precisions[:, 0] ** -1.0
-        chances = self.family.cdf(counts[:, None], self.sizes[0, rows, None], etas[rows], 1 / precision)
+        """The noise is taken at its mean variance."""
+        (etas, masses), variance = self._slices, self.shares[:, 0] @ self.precisions[:, 0] ** -1.0
+        chances = self.family.cdf(counts[:, None], self.sizes[0, rows, None], etas[rows], 1 / variance)
         return np.sum(masses[rows] * chances, axis=1)
 
     def _count_quantile(self, share: float, mean: np.ndarray, std: np.ndarray) -> np.ndarray:

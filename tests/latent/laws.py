@@ -71,6 +71,10 @@ def laws(graph, W, table):
     def ar1(p):
         return p ** np.abs(np.subtract.outer(*[table.year.to_numpy()] * 2))
 
+    def from_rest(p):
+        shocks = np.tril(p ** np.abs(np.subtract.outer(*[np.arange(YEARS[0], YEARS[-1] + 1)] * 2)))[YEARS - YEARS[0]]
+        return (shocks @ shocks.T)[years]
+
     def kernel(p):
         return matern(table[["x", "z"]].to_numpy() / [2, p])
 
@@ -90,6 +94,7 @@ def laws(graph, W, table):
         "icar": (lambda s, p: terms.ICAR(**on, std=s), lambda p: intrinsic(W)[nodes]),
         "bym2": (lambda s, p: terms.BYM2(**on, std=s, share=p), bym2),
         "ar1": (lambda s, p: terms.AR1("year", std=s, correlation=p), ar1),
+        "ar1 from rest": (lambda s, p: terms.AR1("year", std=s, correlation=p, stationary=False), from_rest),
         "walk": (lambda s, p: terms.RandomWalk("year", std=s), lambda p: walk(1)[years]),
         "walk 2": (lambda s, p: terms.RandomWalk("year", order=2, std=s), lambda p: walk(2)[years]),
         "kernel": (lambda s, p: terms.Kernel(["x", "z"], std=s, lengths=lengths(p)), kernel),
@@ -100,6 +105,10 @@ def laws(graph, W, table):
         "bym2*walk": (
             lambda s, p: terms.BYM2(**on, share=p) * terms.RandomWalk("year", std=s),
             lambda p: bym2(p) * walk(1)[years],
+        ),
+        "levels*walk 2": (
+            lambda s, p: terms.Independent("node", std=s) * terms.RandomWalk("year", order=2),
+            lambda p: eye[nodes] * walk(2)[years],
         ),
         "ar1*field 2": (
             lambda s, p: terms.AR1("year", correlation=0.6) * terms.Field(**on, std=s, order=2, alpha=[p, 0.3]),
@@ -130,3 +139,18 @@ def with_slope(table, covariance, noise):
     among = K[np.ix_(seen, seen)] + np.diag(np.broadcast_to(noise, len(x))[seen] ** 2)
     gain = np.linalg.solve(among, K[seen]).T
     return dense.log_density(among, residuals), 0.3 * x + gain @ residuals, K - gain @ K[seen]
+
+
+def peer(family, sizes, eta, noise_std=None):
+    """SciPy's law of a count."""
+    if family == "binomial":
+        return stats.binom(sizes, stats.logistic.cdf(eta))
+    mean = sizes * np.exp(eta)
+    return stats.poisson(mean) if family == "poisson" else stats.nbinom(noise_std**-2, 1 / (1 + mean * noise_std**2))
+
+
+COUNT_FAMILIES = ("poisson", "binomial", "negative_binomial")
+
+
+def sized(family, sizes):
+    return {"trials" if family == "binomial" else "exposure": sizes}

@@ -119,24 +119,24 @@ def invert(blas: Any, tree: Supernodes, factor: Any, inverse: Any, work: Any) ->
 @numba.njit(inline="always")
 def _substitute_plainly(panel: Any, own: Any, vector: Any, rows: Any, form: int) -> None:
     """One supernode's part of `substitute`, for one vector, of which `own` are its own values."""
-    width = index(len(own))
-    if form == N:
-        for row in range(index(len(panel))):
+    width = len(own)
+    for step in range(len(panel)):
+        row = step if form == N else len(panel) - 1 - step
+        entries, count = panel[row], index(min(row, width))
+        if form == N:
             total = 0.0
-            for column in range(min(row, width)):
-                total += panel[row, column] * own[column]
+            for column in range(count):
+                total += entries[column] * own[column]
             if row < width:
-                own[row] = (own[row] - total) / panel[row, row]
+                own[row] = (own[row] - total) / entries[row]
             else:
-                vector[index(rows[row - width])] -= total
-    else:
-        for step in range(len(panel)):
-            row = index(len(panel) - 1 - step)
+                vector[rows[row - width]] -= total
+        else:
             if row < width:
-                own[row] /= panel[row, row]
-            value = own[row] if row < width else vector[index(rows[row - width])]
-            for column in range(min(row, width)):
-                own[column] -= panel[row, column] * value
+                own[row] /= entries[row]
+            value = own[row] if row < width else vector[rows[row - width]]
+            for column in range(count):
+                own[column] -= entries[column] * value
 
 
 @compiled
