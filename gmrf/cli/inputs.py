@@ -38,11 +38,15 @@ class Reading:
     edge_header: Annotated[bool | None, _option("Whether the edge list names its columns.", "")] = None
     edge_sheet: Annotated[str | None, _option("The workbook's sheet of edges.", "NAME")] = None
 
-    def table(self, path: Path, columns: Iterable[str] | None = None, text: Iterable[str] = (), repeats: bool = False) -> Any:
+    def table(
+        self, path: Path, columns: Iterable[str] | None = None, text: Iterable[str] = (), repeats: bool = False
+    ) -> Any:
         from gmrf.io import read_nodes
 
         layout = {"skip": self.skip, "header": self.header, "sheet": self.sheet}
-        return read_nodes(path, self.id_column, columns, [*text, *names(self.text)], repeats, **layout, **self._format())
+        return read_nodes(
+            path, self.id_column, columns, [*text, *names(self.text)], repeats, **layout, **self._format()
+        )
 
     def graph(self, path: Path, nodes: Any = None) -> Any:
         """What was tidied is left in `graph.notes`, for the summary."""

@@ -17,10 +17,15 @@ def weighted(values: np.ndarray, weights: np.ndarray, level: float) -> pd.DataFr
     return pd.DataFrame([[mean, np.sqrt(weights @ (values - mean) ** 2), *ends]], columns=COLUMNS)
 
 
+def along_spread(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Their order along the direction of most spread."""
+    centred = points - weights @ points
+    return np.argsort(centred @ np.linalg.eigh((weights * centred.T) @ centred)[1][:, -1])
+
+
 def resampled(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """The positions of so many equally weighted points: one from each slice of the weight, along the direction of most spread."""
-    centred = points - weights @ points
-    order = np.argsort(centred @ np.linalg.eigh((weights * centred.T) @ centred)[1][:, -1])
+    order = along_spread(points, weights)
     return order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]
 
 

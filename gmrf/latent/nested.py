@@ -18,6 +18,7 @@ from gmrf.latent.solver import Solver
 
 MAX_ROUNDS = 5
 MAX_COMPONENTS = 64
+PIECES = 8  # of a proposal: two terms that can stand in for each other make a ridge that bends
 MAX_SKEW, MAX_SPREAD = 0.3, 0.5  # of a posterior that passes for normal, on a logarithmic or logit scale
 MAX_DRIFT = 0.1  # how far the error of Laplace's approximation may move θ, in stds
 NOTABLE_DRIFT = 0.5
@@ -76,9 +77,8 @@ class Nest:
             latest = self._round(latest.centre, latest.covariance)
 
         drift, doubt = latest.gains.std(), np.std(self._extras)
-        notes = [CORRECTED.format(drift)] * bool(drift > NOTABLE_DRIFT) + [
-            *reported([DOUBTFUL] * bool(doubt > MAX_DOUBT))
-        ]
+        notes = [CORRECTED.format(drift)] * bool(drift > NOTABLE_DRIFT)
+        notes += reported([DOUBTFUL] * bool(doubt > MAX_DOUBT))
         if can_sample and not (latest.is_settled and _is_normal(latest)):
             points = self._sampled(peak, latest, rng)
             return Nested(points, self._among(points), {}, error, tuple(notes))
@@ -133,7 +133,7 @@ class Nest:
 
         self._progress("Integrating over the parameters")
         count = affordable(self._seconds * (FACTORS_IN_A_MATCH if is_poor else FACTORS_IN_A_MODE))
-        found = importance_points(height, peak, 0 * centre, latest.covariance, max(count, MIN_POINTS), rng)
+        found = importance_points(height, peak, 0 * centre, latest.covariance, max(count, MIN_POINTS), rng, PIECES)
         return found._replace(points=placed(found.points))
 
     def _among(self, points: Points) -> Components:

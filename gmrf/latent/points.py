@@ -1,11 +1,13 @@
 """Weighted points that stand for the posterior of θ."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
+
+from gmrf.latent.mixtures import along_spread
 
 SECONDS_FOR_POINTS = 5.0  # as forecast, so that the result never depends on a clock
 MIN_POINTS, MAX_POINTS, MAX_ROUNDS = 64, 512, 3
@@ -53,21 +55,50 @@ def importance_points(
     covariance: np.ndarray,
     count: int,
     rng: np.random.Generator,
+    pieces: int = 1,
 ) -> Points:
-    """Importance sampling from Student's t at Sobol' points, which moves to its own estimate until it fits."""
-    rounds = []
-    for _ in range(MAX_ROUNDS):
-        uniform = stats.qmc.Sobol(len(peak) + 1, rng=rng).random(count)
-        stretch = np.sqrt(DEGREES_OF_FREEDOM / stats.chi2.ppf(uniform[:, :1], DEGREES_OF_FREEDOM))
-        points = centre + stretch * stats.norm.ppf(uniform[:, 1:]) @ np.linalg.cholesky(covariance).T
-        rounds.append((stats.multivariate_t(centre, covariance, DEGREES_OF_FREEDOM), points, list(map(height, points))))
-        proposals, points, heights = (list(part) for part in zip(*rounds, strict=True))
-        points = np.vstack(points)
-        proposed = logsumexp([law.logpdf(points) for law in proposals], axis=0, b=1 / len(rounds))
+    """Importance sampling from Student's t at Sobol' points, which moves to its own estimate until it fits.
+
+    Args:
+        pieces: into how many the t then breaks, to follow a ridge that bends. Rounds are shorter with more than one.
+    """
+    laws, batches, size = [(centre, covariance)], list[tuple[Any, ...]](), count // min(pieces, 2)
+    for _ in range(MAX_ROUNDS * count // size):
+        batches += [_batch(height, *law, size // len(laws), rng) for law in laws]
+        proposals, points, heights = (list(part) for part in zip(*batches, strict=True))
+        sizes, points = np.array(list(map(len, points))), np.vstack(points)
+        proposed = logsumexp([law.logpdf(points) for law in proposals], axis=0, b=sizes[:, None] / sizes.sum())
         ratios = np.concatenate(heights) - proposed
         weights = np.exp(ratios - logsumexp(ratios))
-        if (effective := 1 / np.sum(weights**2)) > count / 2:
+        if 1 / np.sum(weights**2) > count / 2:
             break
-        centre, trust = weights @ points, effective / (effective + 2 * len(peak))
-        covariance = trust * (weights * (points - centre).T) @ (points - centre) + (1 - trust) * covariance
+        laws = [_fitted(points, weights, covariance)]
+        covariance = laws[0][1]
+        if pieces > 1:
+            scaled, soft = points / np.sqrt(covariance.diagonal()), np.sqrt(weights) / np.sqrt(weights).sum()
+            order = along_spread(scaled, weights)
+            runs = np.split(order, np.searchsorted(np.cumsum(soft[order]), np.arange(1, pieces) / pieces))
+            laws = [_fitted(points[run], weights[run], covariance) for run in runs if weights[run].any()]
+            laws = (laws * pieces)[:pieces]
     return Points(peak, points, weights, float(logsumexp(ratios) - np.log(len(ratios))), True)
+
+
+def _batch(
+    height: Callable[[np.ndarray], float],
+    centre: np.ndarray,
+    covariance: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[Any, np.ndarray, list[float]]:
+    """A t, its points and their heights."""
+    uniform = stats.qmc.Sobol(len(centre) + 1, rng=rng).random(count)
+    stretch = np.sqrt(DEGREES_OF_FREEDOM / stats.chi2.ppf(uniform[:, :1], DEGREES_OF_FREEDOM))
+    points = centre + stretch * stats.norm.ppf(uniform[:, 1:]) @ np.linalg.cholesky(covariance).T
+    return stats.multivariate_t(centre, covariance, DEGREES_OF_FREEDOM), points, list(map(height, points))
+
+
+def _fitted(points: np.ndarray, weights: np.ndarray, earlier: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their mean and covariance. The fewer that count, the more of an `earlier` covariance stays."""
+    weights = weights / weights.sum()
+    centre, trust = weights @ points, 1 / (1 + 2 * len(earlier) * np.sum(weights**2))
+    return centre, trust * (weights * (points - centre).T) @ (points - centre) + (1 - trust) * earlier

@@ -17,7 +17,9 @@ def table(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     pd.DataFrame(GRAPH.edges(), columns=["source", "target"]).to_csv("edges.csv", index=False)
     table = pd.DataFrame({"node": np.tile(GRAPH.nodes, 4), "year": np.repeat([2020, 2021, 2022, 2023], 25)})
-    table = table.assign(n=rng.integers(20, 200, 100), income=rng.normal(size=100), lon=table.node % 5, lat=table.node // 5)
+    table = table.assign(
+        n=rng.integers(20, 200, 100), income=rng.normal(size=100), lon=table.node % 5, lat=table.node // 5
+    )
     table["cases"] = np.where(table.year < 2023, rng.binomial(table.n, 0.1 + table.lon / 10), np.nan)
     table.to_csv("panel.csv", index=False)
     table[:25].to_csv("nodes.csv", index=False)

@@ -203,6 +203,8 @@ def test_scores_and_exceedance_of_normal_outcomes():
     variances, errors = joint.diagonal(), TABLE.y - mean
     np.testing.assert_allclose(fit.exceedance(1), stats.norm.sf(1, mean, np.sqrt(variances)), atol=1e-8)
     penalties = (variances**2 / 2 + errors**2 * variances) / 0.8**4
-    assert fit.waic == pytest.approx(-2 * np.nansum(stats.norm.logpdf(errors, 0, (variances + 0.64) ** 0.5) - penalties))
+    assert fit.waic == pytest.approx(
+        -2 * np.nansum(stats.norm.logpdf(errors, 0, (variances + 0.64) ** 0.5) - penalties)
+    )
     rest, mean, joint = with_slope(TABLE.assign(y=TABLE.y.mask(TABLE.index == 4)), 2.25 * covariance(0.7), 0.8)
     np.testing.assert_allclose(fit.leave_one_out().loc[4], [mean[4], (joint[4, 4] + 0.64) ** 0.5, log_evidence - rest])
