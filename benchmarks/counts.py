@@ -126,7 +126,7 @@ def nuts(data):
 
 
 def coverage(data):
-    """Each map has its own graph, field, slope and exposures, and the families take turns. The priors are the defaults."""
+    """Each map has its own graph, field, slope and exposures. The families take turns, with default priors."""
     rng, runs = np.random.default_rng(0), []
     for number in range(200):
         graph = gmrf.synthetic.nearest_neighbours(size := int(rng.integers(60, 300)), neighbours=4, seed=number)

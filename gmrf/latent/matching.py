@@ -14,7 +14,7 @@ from gmrf.latent.search import Unsettled
 
 MAX_SWEEPS = 200
 SETTLED = 0.05  # the most that the last sweep moves a predictor's mean or std, in units of that std
-SETTLED_NATS = 0.1  # the same for all the means together
+SETTLED_NATS = 2e-4  # the same for all the means together, whose small errors add up in the gradient in θ
 
 
 def normal_grid(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,12 +86,13 @@ def matched(mode: Mode) -> Matched:
         return Tilted(likelihood, sites, means, posterior.variances(problem.design))
 
     tilted, damping, last = tilt(), 1.0, np.inf
+    nats = max(SETTLED_NATS, posterior.monte_carlo_error / 10)  # variances from draws settle no further
     for _ in range(MAX_SWEEPS):
         posterior = mode.given(sites := tilted.sites(damping))
         before, tilted = tilted, tilt()
         moves, stds = tilted.means - before.means, np.sqrt(tilted.variances)
         most = np.max(np.maximum(np.abs(moves), np.abs(stds - np.sqrt(before.variances))) / stds)
-        distance = max(most / SETTLED, np.sqrt(sites.weights @ moves**2 / SETTLED_NATS)) / damping
+        distance = max(most / SETTLED, np.sqrt(sites.weights @ moves**2 / nats)) / damping
         if distance < 1:
             log_evidence = posterior.log_evidence + likelihood.log_ratio(sites, tilted.means) + tilted.log_gains.sum()
             return Matched(likelihood, sites, posterior, tilted, log_evidence)

@@ -24,7 +24,7 @@ def along_spread(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def resampled(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """The positions of so many equally weighted points: one from each slice of the weight, along the direction of most spread."""
+    """The positions of so many equally weighted points: one from each slice of the weight, `along_spread`."""
     order = along_spread(points, weights)
     return order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]
 

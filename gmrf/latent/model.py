@@ -109,7 +109,8 @@ class LatentModel:
     ) -> Problem:
         if isinstance(family := FAMILIES[self.family], Counts):
             outcomes = count_outcomes(family, Rows(table), outcome, sizes, noise_std)
-            return Problem(self.terms, Rows(table, 1.0, new, **COUNT_PRIORS), outcomes, self.intercept)
+            rows = Rows(table, 1.0, new, **COUNT_PRIORS, is_labelled=~np.isnan(outcomes.y))
+            return Problem(self.terms, rows, outcomes, self.intercept)
         outcomes, scale = normal_outcomes(family, Rows(table), outcome, noise_std, self.intercept)
         return Problem(self.terms, Rows(table, scale, new), outcomes, self.intercept)
 

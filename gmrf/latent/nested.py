@@ -22,7 +22,7 @@ PIECES = 8  # of a proposal: two terms that can stand in for each other make a r
 MAX_SKEW, MAX_SPREAD = 0.3, 0.5  # of a posterior that passes for normal, on a logarithmic or logit scale
 MAX_DRIFT = 0.1  # how far the error of Laplace's approximation may move θ, in stds
 NOTABLE_DRIFT = 0.5
-MAX_DOUBT = 1.5  # the same for the error of expectation propagation, of which about a tenth is not made good
+MAX_DOUBT = 0.9  # the same for the error of expectation propagation, of which up to half is not made good
 SECONDS_FOR_A_LABEL = 5e-7  # beside each factor
 FACTORS_IN_A_MODE, FACTORS_IN_A_MATCH = 3, 10
 

@@ -65,8 +65,8 @@ def importance_points(
     laws, batches, size = [(centre, covariance)], list[tuple[Any, ...]](), count // min(pieces, 2)
     for _ in range(MAX_ROUNDS * count // size):
         batches += [_batch(height, *law, size // len(laws), rng) for law in laws]
-        proposals, points, heights = (list(part) for part in zip(*batches, strict=True))
-        sizes, points = np.array(list(map(len, points))), np.vstack(points)
+        proposals, parts, heights = zip(*batches, strict=True)
+        sizes, points = np.array(list(map(len, parts))), np.vstack(parts)
         proposed = logsumexp([law.logpdf(points) for law in proposals], axis=0, b=sizes[:, None] / sizes.sum())
         ratios = np.concatenate(heights) - proposed
         weights = np.exp(ratios - logsumexp(ratios))

@@ -22,6 +22,7 @@ class Rows:
     Attributes:
         scale: the outcome's standard deviation, for priors that follow it; 1 for counts.
         weak, vague: in units of that, the prior scale of a std; and of the intercept and each slope's effect.
+        is_labelled: if it is given, the times after its last row count as new, so that forecasts leave a fit alone.
     """
 
     fitted: pd.DataFrame
@@ -29,6 +30,7 @@ class Rows:
     new: pd.DataFrame | None = None
     weak: float = 2.5
     vague: float = 100.0
+    is_labelled: np.ndarray | None = None
 
     def __len__(self) -> int:
         return sum(map(len, self._tables))
@@ -89,7 +91,10 @@ class Rows:
     def times(self, over: Any) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
         """As `levels`, for numbers or dates; and which of the times were fitted."""
         times, codes = np.unique(self.numbers(over), return_inverse=True)
-        return one_hot(codes, len(times)), times, np.isin(np.arange(len(times)), codes[: len(self.fitted)])
+        fitted = codes[: len(self.fitted)]
+        if self.is_labelled is not None:
+            fitted = fitted[fitted <= fitted[self.is_labelled].max()]
+        return one_hot(codes, len(times)), times, np.isin(np.arange(len(times)), fitted)
 
 
 _DATES = ("datetime64", "datetime", "date")

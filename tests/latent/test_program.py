@@ -47,7 +47,7 @@ def test_integrating_out_the_latent_values_gives_the_evidence(name):
     def excess(std, shape):
         height, slope, curvature = expansion((std, shape))
         found = height + (slope @ np.linalg.solve(curvature, slope) - np.linalg.slogdet(curvature)[1]) / 2
-        return found - with_slope(TABLE, std**2 * covariance(shape), 0.7)[0]
+        return float(found) - with_slope(TABLE, std**2 * covariance(shape), 0.7)[0]
 
     assert excess(0.4, 0.2) == pytest.approx(excess(1.5, 0.8), abs=1e-6)
 
