@@ -82,13 +82,9 @@ STUDIES = {study.__name__: study for study in (real, matrix_free, kdd, synthetic
 
 
 def main() -> None:
-    parser = protocol.parser(__doc__)
-    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    parser.add_argument("--first-seed", type=int, default=0)
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.splits)
-    for name in arguments.studies:
-        rows = [{"row": row} | figures for seed in seeds for row, figures in STUDIES[name](arguments.data, seed)]
+    data, names, seeds = protocol.chosen_studies(__doc__, list(STUDIES))
+    for name in names:
+        rows = [{"row": row} | figures for seed in seeds for row, figures in STUDIES[name](data, seed)]
         table = pd.DataFrame(rows).groupby("row", sort=False).mean()
         table["unexplained"] = (1 - table["R²"]) / (1 - table.iloc[:, -1])
         print(f"{STUDIES[name].__doc__} Means of {len(seeds)} splits.\n{table.round(3)}")

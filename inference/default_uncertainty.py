@@ -81,13 +81,9 @@ STUDIES = {study.__name__: study for study in (hidden_regions, totals, several, 
 
 
 def main() -> None:
-    parser = protocol.parser(__doc__)
-    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    parser.add_argument("--first-seed", type=int, default=0)
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.splits)
-    for name in arguments.studies:
-        table = pd.DataFrame([row for seed in seeds for row in STUDIES[name](arguments.data, seed)])
+    data, names, seeds = protocol.chosen_studies(__doc__, list(STUDIES))
+    for name in names:
+        table = pd.DataFrame([row for seed in seeds for row in STUDIES[name](data, seed)])
         quarter = max(1, len(table) // 4)
         figures = {
             "mean": table.mean(),

@@ -74,3 +74,12 @@ def split(size: int, seed: int, train: float = 0.3, test: float = 0.7) -> tuple[
     """Masks of the training and the test nodes."""
     rank = np.random.default_rng(seed).permutation(size)
     return rank < round(train * size), rank >= size - round(test * size)
+
+
+def chosen_studies(description: str, names: list[str]) -> tuple[Path, list[str], range]:
+    """From the command line: the data's folder, which of the studies to run, and their seeds."""
+    options = parser(description)
+    options.add_argument("--studies", nargs="+", choices=names, default=names)
+    options.add_argument("--first-seed", type=int, default=0)
+    given = options.parse_args()
+    return given.data, given.studies, range(given.first_seed, given.first_seed + given.splits)

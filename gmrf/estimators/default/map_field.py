@@ -5,23 +5,20 @@ I − S. Left free, that factor's α would follow the nearest neighbours alone, 
 """
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 
 from gmrf.estimators.default.links import Links
-from gmrf.latent.gaussian import Factored
-from gmrf.latent.posterior import AmongValues
+from gmrf.latent.gaussian import Factored, Gaussian
+from gmrf.latent.posterior import AmongValues, Sites
 from gmrf.latent.precision import Precision
 from gmrf.latent.rows import one_hot
+from gmrf.latent.search import Visit, climb
 
 LEAST_NOISE = 0.003  # of the labels' spread
 MAX_ALPHA, SECOND_ALPHA = 1 - 1e-6, 1 - 1e-4
 NUDGE = 1e-6
-MAX_STEPS = 30
 SETTLED = 5e-4  # nats a label that a full step promises: too few to show in a prediction
 
 
@@ -56,12 +53,9 @@ class MapField:
 
 
 @dataclass
-class _Labels:
-    """What `AmongValues` asks of a problem."""
-
+class _OnePart:
     design: sparse.csr_array
-    residuals: np.ndarray
-    variances: np.ndarray
+    offsets: float = 0.0
 
     def by_part(self, coefficients: np.ndarray) -> list[np.ndarray]:
         return [coefficients[..., :-1]]
@@ -77,41 +71,28 @@ def learn(start: MapField, links: Links, residuals: np.ndarray, known: np.ndarra
     """
     labelled = np.flatnonzero(~np.isnan(residuals))
     # One noise serves all labels here, so the usual known error stands for each one's own.
-    usual, labels = (
-        float(known[labelled].mean()),
-        _Labels(one_hot(labelled, links.size), residuals[labelled], np.ones(len(labelled))),
-    )
+    usual, layout = float(known[labelled].mean()), _OnePart(one_hot(labelled, links.size))
     prior = Precision.by_entry(MapField.starting(links, start.is_smooth).precision(links))
-    precisions = prior, prior.plus(labels.design.T @ labels.design)
+    precisions = prior, prior.plus(layout.design.T @ layout.design)
     centre, bends = MapField.starting(links, start.is_smooth).point, np.r_[3, 1.5, 2.5, links.spreads] ** -2.0
 
-    def coefficients(point: Any) -> np.ndarray:
-        field = replace(start, point=np.asarray(point))
+    def coefficients(point: np.ndarray) -> np.ndarray:
+        field = replace(start, point=point)
         return np.r_[field.precision(links)[prior.entries.coords], 1 / (field.noise + usual)]
 
-    @lru_cache(1)
-    def posterior(point: tuple[float, ...]) -> AmongValues:
+    def visit(point: np.ndarray) -> Visit:
         found = coefficients(point)
-        return AmongValues(labels, found, list(map(Factored, precisions, [found[:-1], found])), map)
-
-    @lru_cache(2)
-    def slope(point: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-        directions = np.array([coefficients(point + step) for step in NUDGE * np.eye(len(point))]) - coefficients(point)
-        gradient, information = posterior(point).slope(directions / NUDGE)
-        return bends * (point - centre) - gradient, information + np.diag(bends)
-
-    def loss(point: np.ndarray) -> float:
         try:
-            return bends @ (point - centre) ** 2 / 2 - posterior(tuple(point)).log_evidence
+            laws: list[Gaussian] = list(map(Factored, precisions, [found[:-1], found]))
         except np.linalg.LinAlgError:  # so near a bound that rounding has made the precision singular
-            return np.inf
+            return Visit(point, -np.inf, None)
+        posterior = AmongValues(layout, found, Sites(residuals[labelled], np.full(len(labelled), found[-1])), laws, map)
+        return Visit(point, posterior.log_evidence - bends @ (point - centre) ** 2 / 2, posterior)
 
-    def stop_if_settled(point: np.ndarray) -> None:
-        gradient, curvature = slope(tuple(point))
-        if gradient @ np.linalg.solve(curvature, gradient) / 2 < SETTLED * len(labelled):
-            raise StopIteration
+    def slope(here: Visit) -> tuple[np.ndarray, np.ndarray]:
+        moved = np.array([coefficients(here.point + step) for step in NUDGE * np.eye(len(centre))])
+        gradient, information = here.posterior.slope((moved - coefficients(here.point)) / NUDGE)
+        return gradient - bends * (here.point - centre), (information + information.T) / 2 + np.diag(bends)
 
-    jac, hess = (lambda point, part=part: slope(tuple(point))[part] for part in (0, 1))
-    options = {"initial_trust_radius": 1.5, "max_trust_radius": 3, "maxiter": MAX_STEPS}
-    result = minimize(loss, start.point, method="dogleg", jac=jac, hess=hess, callback=stop_if_settled, options=options)
-    return replace(start, point=result.x), -result.fun / len(labelled)
+    peak = climb(visit(start.point), visit, slope, SETTLED * len(labelled))[0]
+    return replace(start, point=peak.point), peak.height / len(labelled)
