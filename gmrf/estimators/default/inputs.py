@@ -75,8 +75,9 @@ class Inputs:
         columns["one"] = np.ones((graph.num_nodes, 1), dtype)
         columns["degree"] = (log_degree / max(log_degree[:size].std(), 0.3)).astype(dtype)
         columns["root degree"] = np.exp(log_degree / 2).astype(dtype)
+        # An error of 0 is still a known one.
         errors = [
-            np.zeros(part.graph.num_nodes) if part.noise_std is None else part.noise_std * part.observed
+            np.zeros(part.graph.num_nodes) if part.noise_std is None else (part.noise_std + 1e-9 * unit) * part.observed
             for part in parts
         ]
         columns["known"] = (np.concatenate(errors)[:, None] / unit) ** 2

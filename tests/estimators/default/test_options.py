@@ -32,6 +32,11 @@ def test_known_errors_near_the_fay_herriot_predictor(case, method):
     np.testing.assert_array_equal(fitted.predict(), y)
 
 
+def test_labels_with_no_error_are_not_smoothed(case):
+    graph, X, truth, *_ = case
+    np.testing.assert_allclose(GraphRegressor().fit(graph, X, truth, 0).predict(smoothed=True), truth, atol=1e-6)
+
+
 def test_smoothing_takes_out_learned_noise(case):
     graph, X, *_ = case
     signal = X[:, 0] + np.sin(np.arange(400) // 20 / 3)
