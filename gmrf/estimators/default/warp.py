@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 SCALE = 2.0  # in standard deviations: the map is nearly straight within this
+LARGEST_HEAP = 0.15  # of the labels
 LEAST_GAIN = 0.1  # nats a label, below which the logarithm is not worth a fit
 
 
@@ -65,10 +66,13 @@ class Logarithm(_Map):
         """The one under which standardised labels are most nearly Gaussian, or None if they are so already."""
         sample, limits = np.sort(y)[:: 1 + len(y) // 10_000], (y.min() - np.ptp(y), y.max() + np.ptp(y))
         best, most = None, LEAST_GAIN * len(sample) + 3 - len(sample) * np.log(sample.std() or 1)
+        # A heap of equal labels, such as the zeros of rainfall, asks for a steep map that tears it from the rest.
+        is_heaped = np.unique(sample, return_counts=True)[1].max() > LARGEST_HEAP * len(sample)
+        shares = [0.75, 0.9] if is_heaped else [0.02, 0.05, 0.1, 0.25, 0.5, 0.75]
         for centre in np.quantile(sample, [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1]):
             # Among distinct values, or tied labels would reward an ever smaller scale.
             distances = np.unique(np.abs(sample - centre))[1:]
-            for scale in np.quantile(distances, [0.02, 0.05, 0.1, 0.25, 0.5, 0.75]) if len(distances) > 5 else []:
+            for scale in np.quantile(distances, shares) if len(distances) > 5 else []:
                 z = np.arcsinh((sample - centre) / scale)
                 candidate = cls(float(centre), float(scale), float(z.mean()), float(z.std()), limits)
                 if (log_likelihood := candidate.log_jacobian(sample)) > most:

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gmrf
 from gmrf import Graph, GraphRegressor
+from gmrf.estimators.default.warp import Logarithm
 from gmrf.linalg.blas_threads import one_blas_thread
 from tests import dense
 
@@ -212,6 +213,14 @@ def test_intervals_cover_twitch_views_as_given(data_folder, seed):
     lower, upper = GraphRegressor().fit(graph, table, views.mask(hidden)).predict_interval()
     assert 0.85 < views.between(lower, upper)[hidden].mean() < 0.95
     assert lower.min() >= 0
+
+
+def test_a_heap_of_zeros_is_not_torn_from_the_other_labels():
+    rng = np.random.default_rng(0)
+    y = np.maximum(rng.standard_t(3, 900) - 1, 0)
+    warp = Logarithm.fit((y - y.mean()) / y.std())
+    heap, usual, large = warp((np.r_[0, np.quantile(y[y > 0], [0.5, 0.95])] - y.mean()) / y.std())
+    assert usual - heap < large - usual
 
 
 def test_bounds(case):
