@@ -68,7 +68,9 @@ def test_control_variates_are_exact_for_quadratics_and_unbiased_otherwise(route)
 
 def test_factor_forecast_tells_a_small_world_from_a_grid_and_a_star():
     grid, star, world = dense.grid(50), dense.star(2500), dense.random_weights(2500, 0.002, seed=0)
-    assert factor_seconds(csr_array(world)) > 10 * max(factor_seconds(csr_array(W)) for W in (grid, star))
+    # A factor's own cost, without the analysis, which follows the entries alone.
+    *sparse, full = (factor_seconds(W, 1) - factor_seconds(W, 0) for W in map(csr_array, (grid, star, world)))
+    assert full > 10 * max(sparse)
 
 
 def test_curves_interpolate_and_integrate_up_to_the_boundary():
