@@ -20,7 +20,7 @@ from gmrf.latent.rows import Rows
 from gmrf.latent.terms import Linear, Slopes, Term
 
 # The functions of θ are tiny, so compiling them is all that they cost.
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 
 
 class Part(NamedTuple):

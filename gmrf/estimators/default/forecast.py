@@ -59,15 +59,16 @@ def quantile(errors: np.ndarray, level: Any) -> Any:
 
 def error_draws(problem: Problem, warp: Any, errors: np.ndarray, is_smoothed: bool, seed: int, count: int) -> Any:
     """(count, nodes) standardised errors, sized as `errors` are, and correlated as those of a latent model are."""
-    from gmrf import terms
+    from gmrf.latent.fields import Field
     from gmrf.latent.model import LatentModel
+    from gmrf.latent.terms import Linear
 
     inputs = problem.inputs
     table = pd.DataFrame(inputs.columns["tamed"][:, :MAX_SLOPES]).add_prefix("x")
     features, table["y"] = list(table), pd.Series(warp(problem.Y[:, 0]), problem.labelled)
     is_smooth = inputs.has_training_edges and is_map(inputs) and can_be_factored(Links.of(inputs).plain(), True)
-    field = terms.Field(Graph.from_adjacency(inputs.adjacency.weights), order=1 + is_smooth)
-    fit = LatentModel(terms.Linear(features) + field if features else field).fit(table, "y", seed=problem.seed)
+    field = Field(Graph.from_adjacency(inputs.adjacency.weights), order=1 + is_smooth)
+    fit = LatentModel(Linear(features) + field if features else field).fit(table, "y", seed=problem.seed)
     of, grid = "mean" if is_smoothed else "observation", np.linspace(0, 4.5, 91)
     usual = fit.predict(of=of)
     scores = (fit.sample(seed, count, of) - usual["mean"].to_numpy()) / usual["std"].to_numpy()

@@ -77,7 +77,9 @@ class Inputs:
         columns["root degree"] = np.exp(log_degree / 2).astype(dtype)
         # An error of 0 is still a known one.
         errors = [
-            np.zeros(part.graph.num_nodes) if part.noise_std is None else (part.noise_std + 1e-9 * unit) * part.observed
+            np.zeros(part.graph.num_nodes)
+            if part.noise_std is None
+            else part.noise_std.clip(1e-9 * unit) * part.observed
             for part in parts
         ]
         columns["known"] = (np.concatenate(errors)[:, None] / unit) ** 2
