@@ -18,6 +18,7 @@ from scipy.linalg import solve_triangular
 from gmrf.latent.gaussian import Gaussian
 from gmrf.latent.iterative import STD_ERROR, Iterative, from_draws
 from gmrf.latent.precision import Precision
+from gmrf.latent.rows import one_hot
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Chain, Diagonal, Sum
 from gmrf.linalg.padding import bucket
@@ -136,7 +137,7 @@ def _prepared(precision: Precision) -> tuple[_Device, sparse.csr_array]:
         on = rows == columns
         diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
         for owner, matrix in precision.products.items():
-            diagonals += sparse.kron(matrix.diagonal()[:, None], np.eye(precision.count)[[owner]], "csr")
+            diagonals += sparse.csr_array(matrix.diagonal()[:, None]) @ one_hot(np.array([owner]), precision.count)
         whole = laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32)
         _devices[precision] = _Device(plain, whole, products), diagonals
     return _devices[precision]
