@@ -10,7 +10,7 @@ import pandas as pd
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.curve import NUM_CENTRES, Curve
 from gmrf.estimators.default.inputs import Inputs, chunks
-from gmrf.estimators.default.kriging import Given, Kriging, can_be_factored, is_map
+from gmrf.estimators.default.kriging import Given, Kriging, can_be_factored
 from gmrf.estimators.default.links import Links
 from gmrf.estimators.default.map_field import MapField, learn
 from gmrf.estimators.default.model import Problem
@@ -19,7 +19,6 @@ from gmrf.estimators.default.report import SOURCES
 from gmrf.estimators.default.route import Belief, Learned
 from gmrf.estimators.default.trees import MIN_ROWS
 from gmrf.estimators.default.warp import Logarithm, Warp
-from gmrf.estimators.tuning import make_folds
 
 # The blocks of columns that get slopes, and the prior variance of each slope.
 SLOPES = {"one": 100.0, "curve": 1.0, "own": 0.3, "tamed": 0.1, "degree": 0.1, "neighbours": 0.03}
@@ -51,19 +50,16 @@ class FieldRoute:
         if problem.is_exact or not is_plain or count < MIN_ROWS:
             return False
         width = sum(inputs.columns[name].shape[1] for name in SLOPES if name != "curve")
-        return count > max(MANY_LABELS, LABELS_FOR_A_SLOPE * width) or not (
-            inputs.columns["own"].size or is_map(inputs)
-        )
+        return count > max(MANY_LABELS, LABELS_FOR_A_SLOPE * width) or not (inputs.columns["own"].size or inputs.is_map)
 
     @classmethod
     def learn(cls, problem: Problem, data: NodeData) -> Learned:
         inputs, labelled, y = problem.inputs, problem.labelled, problem.Y[:, 0]
         warp = (None if inputs.columns["known"].any() else Logarithm.fit(y)) or Warp()
-        folds = make_folds(data, problem.seed)[labelled]
-        folds, z = folds[:, : -(-ENOUGH_HELD_OUT * folds.shape[1] // len(folds))], warp(y)
+        folds, z = problem.folds(data, ENOUGH_HELD_OUT), warp(y)
         links = _links(inputs)
         curve, residuals = _first_pass(problem, links, z)
-        if is_map(inputs):
+        if inputs.is_map:
             field = _by_likelihood(problem, links, residuals)
         else:
             field = _by_held_out_errors(problem, links, residuals, folds[:, 0])
@@ -125,7 +121,7 @@ class FieldRoute:
 
 def _links(inputs: Inputs) -> Links:
     links = Links.of(inputs)
-    return links if is_map(inputs) else links.plain()
+    return links if inputs.is_map else links.plain()
 
 
 def _design(inputs: Inputs, nodes: Any) -> np.ndarray:

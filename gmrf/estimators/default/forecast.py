@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
 
-from gmrf.estimators.default.kriging import can_be_factored, is_map
+from gmrf.estimators.default.kriging import can_be_factored
 from gmrf.estimators.default.links import Links
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.route import Belief
@@ -66,7 +66,7 @@ def error_draws(problem: Problem, warp: Any, errors: np.ndarray, is_smoothed: bo
     inputs = problem.inputs
     table = pd.DataFrame(inputs.columns["tamed"][:, :MAX_SLOPES]).add_prefix("x")
     features, table["y"] = list(table), pd.Series(warp(problem.Y[:, 0]), problem.labelled)
-    is_smooth = inputs.has_training_edges and is_map(inputs) and can_be_factored(Links.of(inputs).plain(), True)
+    is_smooth = inputs.has_training_edges and inputs.is_map and can_be_factored(Links.of(inputs).plain(), True)
     field = Field(Graph.from_adjacency(inputs.adjacency.weights), order=1 + is_smooth)
     fit = LatentModel(Linear(features) + field if features else field).fit(table, "y", seed=problem.seed)
     of, grid = "mean" if is_smoothed else "observation", np.linspace(0, 4.5, 91)

@@ -1,6 +1,7 @@
 """What the model reads from a graph and its features: blocks of columns, and views of the edges."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from gmrf.estimators.features import dense
 from gmrf.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, inverse_root, normalized_adjacency
 from gmrf.graph.wild_values import reported
+from gmrf.linalg.fill import factor_seconds
 
 MAX_WIDTH = 256  # more features than this are smoothed through their principal components
 MAX_BLOCK_CELLS = 32_000_000
@@ -84,6 +86,13 @@ class Inputs:
         ]
         columns["known"] = (np.concatenate(errors)[:, None] / unit) ** 2
         return cls(columns, views, size)
+
+    @cached_property
+    def is_map(self) -> bool:
+        """Whether the training graph's factor costs about as much as its entries do, as a planar graph's does."""
+        size, W = self.num_training, self.adjacency.weights
+        W = W if size == self.num_nodes else W[:size, :size]
+        return factor_seconds(W, 1) - factor_seconds(W, 0) < 4e-7 * W.nnz + 1e-3 and np.diff(W.indptr).max() < 200
 
     @property
     def has_training_edges(self) -> bool:

@@ -6,27 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.links import Links
 from gmrf.estimators.default.map_field import MapField
 from gmrf.estimators.default.model import Problem
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.iterative import Iterative
 from gmrf.latent.precision import Precision
-from gmrf.linalg.fill import factor_seconds
 from gmrf.linalg.operators import Chain, Diagonal, Sum
 from gmrf.linalg.sparse import sparse_matrix
 
 MAX_FACTORED = 5_000_000  # entries of the precision
 WIDTH = 8  # columns in one iteration
 RTOL = 1e-5
-
-
-def is_map(inputs: Inputs) -> bool:
-    """Whether the training graph's factor costs about as much as its entries do, as that of a planar graph does."""
-    size, W = inputs.num_training, inputs.adjacency.weights
-    W = W if size == inputs.num_nodes else W[:size, :size]
-    return factor_seconds(W, 1) - factor_seconds(W, 0) < 4e-7 * W.nnz + 1e-3 and np.diff(W.indptr).max() < 200
 
 
 def can_be_factored(links: Links, is_smooth: bool) -> bool:
@@ -43,7 +34,7 @@ class Kriging:
             field.precision(links),
         )
         self.noise = field.noise + problem.inputs.columns["known"][:, 0].astype(float)
-        self.is_factored = field.is_smooth or (can_be_factored(links, False) and is_map(problem.inputs))
+        self.is_factored = field.is_smooth or (can_be_factored(links, False) and problem.inputs.is_map)
 
     def given(self, known: np.ndarray) -> "Given":
         return Given(self, known)

@@ -117,10 +117,10 @@ class Problem:
             return ExactPosterior(*given, *self._exact_covariances(model.fields)[1:])
         return MatrixFreePosterior(*given, model.fields, model.fits[name].error, self.seed)
 
-    def folds(self, data: NodeData) -> np.ndarray:
-        """(labels, folds) masks: all the folds on the exact route, and otherwise as few as will do."""
+    def folds(self, data: NodeData, enough: int = ENOUGH_HELD_OUT) -> np.ndarray:
+        """(labels, folds) masks: all the folds on the exact route, and otherwise as few as hold `enough` labels."""
         folds = make_folds(data, self.seed)[self.labelled]
-        return folds if self.is_exact else folds[:, : -(-ENOUGH_HELD_OUT * folds.shape[1] // len(folds))]
+        return folds if self.is_exact else folds[:, : -(-enough * folds.shape[1] // len(folds))]
 
     def _exact_covariances(self, fields: tuple[Field, ...]) -> tuple[tuple[Field, ...], np.ndarray, np.ndarray]:
         if self._covariances is None:

@@ -84,12 +84,12 @@ class GraphRegressor(DefaultEstimator):
             return (means, stds) if return_std else means
         data = self._resolve(graph, X, y)
         fit = self._answering(data, smoothed)
-        mean = data.indexed(fit._predict(data, smoothed))
         if not return_std:
-            return mean
+            return data.indexed(fit._predict(data, smoothed))
         if fit.warp_ is None:
-            return mean, data.indexed(fit._constant_spread(data))
+            return data.indexed(fit._predict(data)), data.indexed(fit._constant_spread(data))
         forecast = fit._forecast(data, smoothed)
+        mean = data.indexed(fit._in_units(data, smoothed, forecast.mean))
         std = fit.scale_ * np.sqrt(fit.warp_.moments(forecast.warped_mean, forecast.warped_variance)[1])
         return mean, data.indexed(std if smoothed else np.where(data.is_given, 0, std))
 

@@ -13,7 +13,6 @@ from scipy.special import chdtrc, softmax
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.diffusion import NEIGHBOURS, smoothed
 from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.kriging import is_map
 from gmrf.estimators.default.model import Model, Pilot
 from gmrf.estimators.default.pilot import patches
 from gmrf.estimators.default.process import Process
@@ -115,7 +114,7 @@ def references(data: NodeData) -> dict[str, Any]:
 
 def correlation(graph: Graph, inputs: Inputs, residuals: np.ndarray, seed: int) -> CorrelationFit:
     """On a large map, from patches: there α is next to 1, and the whole would cost as much as the fit itself."""
-    if np.sum(is_known := ~np.isnan(residuals)) > MANY_RESIDUALS and len(graph.edge_types) < 2 and is_map(inputs):
+    if np.sum(is_known := ~np.isnan(residuals)) > MANY_RESIDUALS and len(graph.edge_types) < 2 and inputs.is_map:
         nodes = patches(graph.adjacency, np.flatnonzero(is_known), seed)
         nodes = np.sort(nodes[np.cumsum(is_known[nodes]) <= MANY_RESIDUALS / 2])
         graph, residuals = Graph.from_adjacency(graph.adjacency[nodes][:, nodes]), residuals[nodes]

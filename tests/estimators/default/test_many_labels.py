@@ -38,7 +38,7 @@ def test_kriging_agrees_with_dense_numpy(weights, monkeypatch, is_factored, is_s
     data = NodeData.prepare(Graph.from_adjacency(weights), None, y, "regression").with_errors(errors)
     problem = model.Problem(Inputs.build(data), seen := np.flatnonzero(data.observed), y[seen, None], "auto", 0)
     field = MapField(np.array([0.2, -1, 0.8]), is_smooth)
-    monkeypatch.setattr(kriging, "is_map", lambda _: is_factored)
+    monkeypatch.setattr(Inputs, "is_map", is_factored)
     given = kriging.Kriging(problem, field, Links.of(problem.inputs).plain()).given(problem.everything)
 
     W = weights / weights[weights > 0].mean()
