@@ -21,6 +21,11 @@ def check_counts(**settings: Any) -> None:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
 
 
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+
+
 def unmasked(values: Any, dtype: Any = None) -> Any:
     """A masked array as a plain one of `dtype`, with NaN in its masked numbers and None in its other masked cells."""
     if not np.ma.isMaskedArray(values):

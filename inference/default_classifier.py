@@ -1,81 +1,104 @@
-"""`GraphClassifier()` beside PyTorch Geometric's GCN and its MLP with Correct & Smooth.
+"""`GraphClassifier()` on real graphs, beside our other methods and label spreading.
 
-Every method is given the labels of `train` and `val`. The peers have two layers of 64 and train for 200 epochs.
+Every method is given the same labels: those of `train` and `val`, unless a case says otherwise.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
-from torch_geometric.nn import GCN, MLP, CorrectAndSmooth
 
 import gmrf
 from inference import protocol
 
-SETS = ["cora", "citeseer", "wisconsin", "minesweeper"]
+SETS = ["cora", "citeseer", "wisconsin", "chameleon_filtered", "minesweeper", "tolokers", "lastfm_asia"]
 
 
-def ours(graph: gmrf.Graph, X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
-    return gmrf.GraphClassifier().fit(graph, X, y).predict_proba()
+class Split(NamedTuple):
+    graph: gmrf.Graph
+    X: Any
+    y: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+
+    @property
+    def problem(self) -> tuple[gmrf.Graph, Any, np.ndarray]:
+        return self.graph, self.X, np.where(self.train, self.y, np.nan)
 
 
-def trained(network: torch.nn.Module, inputs: tuple, y: np.ndarray) -> torch.Tensor:
-    labels = torch.tensor(np.nan_to_num(y, nan=-1)).long()
-    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)
-    for _ in range(200):
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(network(*inputs), labels, ignore_index=-1).backward()
-        optimiser.step()
-    return network.eval()(*inputs).softmax(dim=1).detach()
-
-
-def gcn(graph: gmrf.Graph, X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
-    network = GCN(X.shape[1], 64, 2, int(np.nanmax(y)) + 1, dropout=0.5, cached=True)
-    return trained(network, (torch.tensor(X.toarray()).float(), graph.to_pyg().edge_index), y).numpy()
-
-
-def mlp_with_correct_and_smooth(graph: gmrf.Graph, X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
-    network = MLP([X.shape[1], 64, int(np.nanmax(y)) + 1], dropout=0.5, norm=None)
-    scores = trained(network, (torch.tensor(X.toarray()).float(),), y)
-    known, steps = ~np.isnan(y), CorrectAndSmooth(50, 0.8, 50, 0.8)
-    given = torch.tensor(y[known]).long(), torch.tensor(known), graph.to_pyg().edge_index
-    scores = steps.smooth(steps.correct(scores, *given), *given).numpy() + 1e-12
-    return scores / scores.sum(axis=1, keepdims=True)
-
-
-METHODS = {"GraphClassifier": ours, "PyG GCN": gcn, "PyG MLP + C&S": mlp_with_correct_and_smooth}
-
-
-def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, in 15 bins of equal width."""
-    confidence, is_right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
-    return np.abs(np.bincount((15 * confidence).clip(max=14).astype(int), confidence - is_right)).sum() / len(truth)
-
-
-def study(folder: Path, splits: int) -> pd.DataFrame:
+def splits(folder: Path, count: int, case: str = "supplied") -> Iterator[Split]:
+    """The `case` is "supplied"; "noise", with shuffled classes; labels for each class, as "20"; or a share, as "5%"."""
     graph, table = protocol.load(folder)
-    X, y, rows = (sparse.csr_array(sparse.load_npz(folder / "features.npz")), table["class"].to_numpy(float), [])
-    for _, part in table.filter(like="split").iloc[:, :splits].items():
-        given, test = np.where(part.isin(["train", "val"]), y, np.nan), (part == "test").to_numpy()
-        for name, method in METHODS.items():
-            torch.manual_seed(0)
-            probabilities = method(graph, X, given)[test]
-            row = {"method": name, "accuracy": np.mean(probabilities.argmax(axis=1) == y[test])}
-            if probabilities.shape[1] == 2:
-                row["ROC AUC"] = roc_auc_score(y[test], probabilities[:, 1])
-            rows.append(row | {"calibration error": calibration_error(probabilities, y[test])})
-    return pd.DataFrame(rows).groupby("method", sort=False).mean()
+    X = sparse.csr_array(sparse.load_npz(folder / "features.npz")) if (folder / "features.npz").exists() else None
+    y, supplied = table["class"].to_numpy(float), table.filter(like="split")
+    for seed in range(min(count, supplied.shape[1]) if case == "supplied" else count):
+        rng = np.random.default_rng(seed)
+        if case in ("supplied", "noise") and supplied.size:
+            part = supplied.iloc[:, seed % supplied.shape[1]]
+            train, test = part.isin(["train", "val"]).to_numpy(), (part == "test").to_numpy()
+        else:
+            draws = pd.Series(rng.random(len(y)))
+            few = draws.groupby(y).rank() <= int(case) if case.isdigit() else None
+            train = (draws < (0.05 if case == "noise" else float(case[:-1]) / 100) if few is None else few).to_numpy()
+            test = ~train
+        classes = rng.permutation(y) if case == "noise" else y
+        yield Split(graph, X, classes, train, (~train if case == "noise" else test) & ~np.isnan(classes))
+
+
+def label_spreading(graph: gmrf.Graph, _: Any, y: np.ndarray) -> np.ndarray:
+    """Zhou et al. (2004) at α = 0.9, written apart from the package."""
+    scale = sparse.diags_array(graph.adjacency.sum(axis=1).clip(1e-12) ** -0.5)
+    scores = seeds = 1.0 * (y[:, None] == np.unique(y[~np.isnan(y)]))
+    for _ in range(100):
+        scores = 0.9 * (scale @ (graph.adjacency @ (scale @ scores))) + 0.1 * seeds
+    return (scores + 1e-30) / (scores + 1e-30).sum(axis=1, keepdims=True)
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, in 15 bins of equal width."""
+    return np.abs(np.bincount((15 * confidence).clip(max=14).astype(int), confidence - is_right)).sum() / len(is_right)
+
+
+def scores(name: str, cases: list[Split]) -> pd.Series:
+    """Means over the splits. The calibration error pools their nodes, as a few dozen cannot measure it."""
+    rows, pooled = [], []
+    for split in cases:
+        truth, classes = split.y[split.test, None], pd.unique(np.sort(split.problem[2]))
+        is_true = truth == classes[~np.isnan(classes)]
+        if name == "spreading":
+            fitted, probabilities = None, label_spreading(*split.problem)[split.test]
+        else:
+            fitted = gmrf.standard_methods("classification", [name])[name].fit(*split.problem)
+            probabilities = fitted.predict_proba()[split.test]
+        is_right = is_true[np.arange(len(truth)), probabilities.argmax(axis=1)]
+        rows.append({"accuracy": is_right.mean()})
+        pooled.append((probabilities.max(axis=1), is_right))
+        if probabilities.shape[1] == 2:
+            rows[-1]["ROC AUC"] = roc_auc_score(is_true[:, 1], probabilities[:, 1])
+        if name == "default":
+            sets = fitted.predict_set()[split.test]
+            rows[-1] |= {"held-out": fitted.scores_["model"], "90% sets cover": (sets & is_true).sum() / len(sets)}
+            rows[-1] |= {"their size": sets.sum() / len(sets)}
+    error = calibration_error(*map(np.concatenate, zip(*pooled, strict=True)))
+    return pd.DataFrame(rows).assign(**{"calibration error": error}).mean()
 
 
 def main() -> None:
     parser = protocol.parser(__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--cases", nargs="+", default=["supplied"], help=splits.__doc__.replace("%", "%%"))
+    parser.add_argument("--methods", nargs="+", default=["default"], help="standard methods' names, or spreading")
     arguments = parser.parse_args()
     for name in arguments.sets:
-        print(f"{name}\n{study(arguments.data / name, arguments.splits).round(3)}\n", flush=True)
+        for case in arguments.cases:
+            for each in ["5%", "50%"] if (name, case) == ("lastfm_asia", "supplied") else [case]:
+                cases = list(splits(arguments.data / name, arguments.splits, each))
+                table = pd.DataFrame({method: scores(method, cases) for method in arguments.methods}).T
+                print(f"{name}, {each}\n{table.round(3).to_string()}\n", flush=True)
 
 
 if __name__ == "__main__":

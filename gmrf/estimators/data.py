@@ -135,6 +135,9 @@ class NodeData:
         """Whether the two differ in their labels at most."""
         return self.graph is other.graph and self.X is other.X
 
+    def equals(self, other: "NodeData") -> bool:
+        return np.array_equal(self.y, other.y, equal_nan=True) and self._has_values_of(other)
+
     def hiding(self, nodes: np.ndarray) -> "NodeData":
         """Without the labels at `nodes`, a mask or positions."""
         y = self.y.copy()

@@ -74,8 +74,9 @@ SCHEMA = {
     "Outcomes": Kind("estimators.default.outcomes", "regressors fillers is_pandas"),
     "GraphClassifier": Kind(
         "estimators.default.classifier",
-        "method seed data_ frequencies_ probabilities_ is_exact_ scores_ num_held_out_ shares_",
-        shortcut="model_ softmax_",
+        "method seed data_ frequencies_ probabilities_ is_exact_ scores_ num_held_out_ shares_ stages_",
+        shortcut="model_",
+        revision=2,
     ),
     "Given": Kind("estimators.bases", "predictions data_ values_"),
     "Logistic": Kind("estimators.bases", "data_ weights_ biases_"),
@@ -111,7 +112,6 @@ _SHORTCUT_CLASSES = {
     "likelihood": "ProcessFit",
     "model": "Model",
     "process": "Process",
-    "softmax": "Softmax",
     "terms": "Linear Matern Noise Ridge Varying",
 }
 # What only a shortcut holds, with whatever attributes it has at this revision.

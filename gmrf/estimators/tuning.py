@@ -19,13 +19,18 @@ SIGNED_GRID = POSITIVE_GRID + tuple(-alpha for alpha in POSITIVE_GRID[1:])
 MAX_STORED_CELLS = 1_000_000  # labels × columns in one pass, each of which is kept for every step
 
 
+def node_keys(nodes: pd.Index, seed: int) -> np.ndarray:
+    """A random integer for each id, whatever their order."""
+    return pd.util.hash_array(pd.util.hash_array(nodes.to_numpy()) + np.uint64(seed))
+
+
 def make_folds(data: NodeData, seed: int) -> np.ndarray:
     """(nodes, folds) masks that share out the labelled nodes, and each class, evenly. None for a single label.
 
     Folds are drawn by id, so they do not depend on the order of the nodes.
     """
     labelled = np.flatnonzero(data.observed)
-    draws = pd.util.hash_array(pd.util.hash_array(data.graph.nodes[labelled].to_numpy()) + np.uint64(seed))
+    draws = node_keys(data.graph.nodes[labelled], seed)
     order = np.argsort(draws) if data.classes is None else np.lexsort([draws, data.y[labelled]])
     folds = np.zeros((data.graph.num_nodes, min(NUM_FOLDS, len(labelled))), bool)
     folds[labelled[order], np.arange(len(order)) % folds.shape[1]] = True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmrf.checks import check_counts, checked_choice
+from gmrf.checks import check_counts, check_level, checked_choice
 from gmrf.latent import scores
 from gmrf.latent.averaging import Average, CountAverage
 from gmrf.latent.families import FAMILIES
@@ -213,7 +213,6 @@ class LatentFit:
 
 
 def _summary(marginals: Marginals, level: float, of: str = "predictor") -> pd.DataFrame:
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+    check_level(level)
     parts = [part.summary(level, of) for _, part in marginals.turns()]
     return pd.concat(parts) if parts else pd.DataFrame(columns=COLUMNS, dtype=float)

@@ -1,34 +1,46 @@
 """The default classifier."""
 
-import numpy as np
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gmrf.checks import check_level, checked_choice
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
-from gmrf.estimators.default.inputs import Inputs
-from gmrf.estimators.default.model import Model, Problem
+from gmrf.estimators.default.inputs import side_by_side, sparse_rows
+from gmrf.estimators.default.model import METHODS
 from gmrf.estimators.default.refitting import DefaultEstimator
-from gmrf.estimators.default.report import variance_shares
-from gmrf.estimators.default.softmax import Softmax
+from gmrf.estimators.default.stack.rounds import Stack
+from gmrf.estimators.default.stack.terrain import Terrain
+from gmrf.estimators.default.stack.views import Views
+from gmrf.estimators.features import check_dense_size, dense
+from gmrf.estimators.tuning import node_keys
+from gmrf.graph import Graph
 from gmrf.linalg.blas_threads import one_blas_thread
+from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
 
-PROCESSES = ("full", "features", "graph")
-SMOOTHING_TIME = 4
+MANY_FEATURES = 100  # fewer are standardised, even if most of their cells are zero
+DOUBT = 0.02
+MAX_FEATURE_CELLS, MAX_RANK, NUM_COMPONENTS = 32_000_000, 1500, 256
 
 
 class GraphClassifier(DefaultEstimator):
-    """The model of `GraphRegressor` on one-hot classes, and a softmax that is fitted on held-out labels.
+    """A stack of cheap members, weighed on held-out labels: linear models, a field, Correct & Smooth, and trees.
 
-    The softmax weighs the scores of the whole model, of the features alone, of the graph alone and of the
-    neighbours. So the probabilities are calibrated, and neighbours need not agree.
+    The probabilities are calibrated, and neighbours need not agree.
 
     Args:
-        method: "exact", "matrix-free", or "auto", which is exact up to several thousand nodes.
-        seed: for the folds, and for the subsets that are used when labels are many.
+        method: "exact" gives the linear members every feature, and "matrix-free" at most 256 principal components.
+            "auto" is exact unless both the features and the labels are many.
+        seed: for the folds, the field and the trees.
 
     Attributes:
-        shares_: of the one-hot labels' variance, by source.
         scores_: the held-out accuracy of the model, of the features alone and of the graph alone.
+        stages_: the held-out accuracy and log loss after each stage that was kept.
     """
 
     task = "classification"
@@ -36,54 +48,83 @@ class GraphClassifier(DefaultEstimator):
     def __init__(self, *, method: str = "auto", seed: int = 0) -> None:
         self.method, self.seed = method, seed
 
-    @one_blas_thread()
-    def _fit(self, data: NodeData) -> None:
-        counts = np.nansum(data.one_hot(), axis=0)
-        self.frequencies_, self.model_ = counts.clip(0.5) / counts.clip(0.5).sum(), None
-        if np.count_nonzero(counts) == 1:
-            self.probabilities_ = np.tile(counts / counts.sum(), (data.graph.num_nodes, 1))
-            return
-        problem = Problem(
-            Inputs.build(data), np.flatnonzero(data.observed), self._centred(data), self.method, self.seed
+    @boundary
+    def predict_set(self, graph: Graph | None = None, X: Any = None, y: Any = None, *, level: float = 0.9) -> Any:
+        """(nodes, classes) booleans, in the order of `classes_`: sets that hold the true class at `level` of the nodes.
+
+        The sets are as small as can be on average, so one is empty where no class is likely enough. A known label's
+        set is its class. The other arguments are those of `predict`.
+        """
+        check_level(level)
+        data = self._resolve(graph, X, y)
+        fit = self if hasattr(self, "model_") else self._refit
+        probabilities, held_out = fit._answer(data)
+        # Split conformal prediction. With too few labels for the level, no class can be ruled out.
+        is_enough = (1 - level) * (len(held_out) + 1) > 1 - 1e-9
+        least = np.quantile(held_out, 1 - level, method="weibull") if is_enough else 0
+        return data.indexed(
+            np.where(data.observed[:, None], data.one_hot() == 1, probabilities >= least), self.classes_
         )
-        self.model_, pilot = problem.learn()
-        self.is_exact_, self.shares_ = (problem.is_exact, variance_shares(self.model_.fits["full"].process, pilot))
 
-        folds = problem.folds(data).T
-        *by_fold, final = _scores(problem, self.model_, [*~folds, problem.everything])
-        held_out = np.hstack([scores[:, problem.labelled[fold]] for scores, fold in zip(by_fold, folds, strict=True)])
-        labels = np.concatenate([data.y[problem.labelled[fold]] for fold in folds]).astype(int)
-        has_peers = counts[labels] > 1  # a class's only label cannot be predicted without itself
-        self.softmax_ = Softmax.fit(held_out[:, has_peers].astype(float), labels[has_peers], self.frequencies_)
-        self.probabilities_ = self.softmax_(final)
+    def _fit(self, data: NodeData) -> None:
+        self.is_exact_ = self._is_exact(data.graph.num_nodes, data.features.shape[1], int(data.observed.sum()))
+        self.probabilities_, stack = self._stacked([data], data.observed)
+        self.model_, self.scores_, self.stages_ = stack.held_out, stack.accuracies, stack.stages
+        self.num_held_out_ = len(stack.held_out)
+        self._latest.clear()
 
-        alone = dict(zip(PROCESSES[1:], held_out[1:] * self._scale + self.frequencies_, strict=False))
-        guesses = {"model": self.softmax_(held_out)} | alone
-        self.scores_ = {name: float(np.mean(scores.argmax(axis=1) == labels)) for name, scores in guesses.items()}
-        self.num_held_out_ = len(labels)
-
-    @one_blas_thread()
     def _predict(self, data: NodeData) -> np.ndarray:
-        if (fit := self._answering(data)) is not self:
-            return fit._predict(data)
-        training = self.data_
-        if self._is_training(data):
-            probabilities = self.probabilities_
-        elif self.model_ is None:
-            probabilities = self.probabilities_[0]
-        else:
-            known, values = self._centred(training), self._centred(data)
-            problem = Problem.carried_over(training, known, data, values, self.method, self.seed)
-            (scores,) = _scores(problem, self.model_, [problem.everything])
-            probabilities = self.softmax_(scores[:, -data.graph.num_nodes :])
+        is_training = self._is_training(data)
+        probabilities = self.probabilities_ if is_training else self._answering(data)._answer(data)[0]
         return np.where(data.observed[:, None], data.one_hot(), probabilities)
 
-    @property
-    def _scale(self) -> float:
-        return float(np.sqrt(np.mean(self.frequencies_ * (1 - self.frequencies_))))
+    def _answer(self, data: NodeData) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities at `data`'s nodes, and those that held-out labels got under the same conditions."""
+        if self._is_training(data):
+            return self.probabilities_, self.model_
+        answer = next((answer for asked, answer in self._latest if data.equals(asked)), None) or self._weighed_for(data)
+        self._latest[:] = [(data, answer)]
+        return answer
 
-    def _centred(self, data: NodeData) -> np.ndarray:
-        return (data.one_hot()[data.observed] - self.frequencies_) / self._scale
+    @cached_property
+    def _latest(self) -> list[tuple[NodeData, tuple[np.ndarray, np.ndarray]]]:
+        """The last answer, as people ask for the classes, the probabilities and the sets in turn."""
+        return []
+
+    def _weighed_for(self, data: NodeData) -> tuple[np.ndarray, np.ndarray]:
+        training = self.data_
+        if data.has_inputs_of(training):
+            if not data.observed.any():
+                raise ValueError("y has no known value. Leave it out to use the training labels.")
+            probabilities, stack = self._stacked([data], data.observed)
+            return probabilities, stack.held_out
+        # The training graph shows neighbours no more of its labels than the new one has, so the weights suit both.
+        draws = node_keys(training.graph.nodes, self.seed + 1) / 2**64
+        is_shown = np.r_[draws < data.observed.mean() / training.observed.mean(), data.observed]
+        probabilities, stack = self._stacked([training, data], is_shown)
+        return probabilities[training.graph.num_nodes :], stack.held_out
+
+    def _is_exact(self, size: int, width: int, num_labels: int) -> bool:
+        if checked_choice("method", self.method, METHODS) == "auto":
+            return width <= 16 or (size * width <= MAX_FEATURE_CELLS and min(width, num_labels) <= MAX_RANK)
+        check_dense_size(size, width if self.method == "exact" else 0)
+        return self.method == "exact"
+
+    @one_blas_thread()
+    def _stacked(self, parts: list[NodeData], is_shown: np.ndarray) -> tuple[np.ndarray, Stack]:
+        """For the nodes of one graph or of two. The stack has them in an order that follows from their ids alone."""
+        keys = np.concatenate([node_keys(part.graph.nodes, self.seed) for part in parts])
+        order, y = np.argsort(keys, kind="stable"), np.concatenate([part.y for part in parts])
+        graph = parts[0].graph if len(parts) == 1 else side_by_side(parts[0].graph, parts[1].graph)
+        size, width = len(y), parts[0].features.shape[1]
+        if not self._is_exact(size, width, np.count_nonzero(~np.isnan(y))):
+            width = int(np.clip(MAX_FEATURE_CELLS // size, 16, NUM_COMPONENTS))
+        terrain = Terrain(_permuted(graph, order), _features(parts)[order], width, self.seed)
+        views = Views(y[order], len(np.ravel(parts[0].classes)), keys[order], is_shown[order])
+        stack = Stack(terrain, views)
+        if views.are_few and views.has_peers.any() and stack.chance_of_noise > DOUBT:
+            stack.judge_afresh()
+        return stack.probabilities[np.argsort(order)], stack
 
     def _describe(self) -> Summary:
         if np.ptp(self.data_.y[self.data_.observed]) == 0:
@@ -95,21 +136,23 @@ class GraphClassifier(DefaultEstimator):
             "held-out accuracy, graph alone": self.scores_["graph"],
             "held out": f"{self.num_held_out_:,} labels",
         }
-        return Summary("", facts, {"shares of variance": self.shares_.to_frame("share")})
+        if hasattr(self, "shares_"):  # saved in format 1 or 2
+            return Summary("", facts, {"shares of variance": self.shares_.to_frame("share")})
+        return Summary("", facts, {"held out, by stage": self.stages_})
 
 
-def _scores(problem: Problem, model: Model, masks: list[np.ndarray]) -> list[np.ndarray]:
-    """Given the labels in each mask: (sets, nodes, classes) scores of each process, then the first's smoothed."""
-    view, results = problem.inputs.views["graph"], []
-    for name in PROCESSES:
-        posterior = problem.posterior(model, name)
-        results.append([posterior.mean(known).astype(view.dtype) for known in masks])
-        del posterior  # it can be large, and so can the next
+def _features(parts: list[NodeData]) -> Any:
+    if parts[0].features.shape[1] > MANY_FEATURES and (rows := sparse_rows(parts, np.float32)) is not None:
+        return rows
+    columns = np.vstack([dense(part.features) for part in parts], dtype=np.float32)
+    spreads = columns[: parts[0].graph.num_nodes].std(axis=0)
+    columns /= np.where(np.ptp(columns[: parts[0].graph.num_nodes], axis=0) > 0, spreads, np.inf)
+    return columns
 
-    def with_smoothed(known: np.ndarray, scores: tuple[np.ndarray, ...]) -> np.ndarray:
-        source = scores[0].copy()
-        source[problem.labelled[known]] = problem.Y[known]
-        steps = polynomial("agree", SMOOTHING_TIME), NEIGHBOURS
-        return np.array([*scores, *(smoothed(view.adjacency, coefficients, source) for coefficients in steps)])
 
-    return [with_smoothed(known, scores) for known, scores in zip(masks, zip(*results, strict=True), strict=True)]
+def _permuted(graph: Graph, order: np.ndarray) -> Graph:
+    def moved(weights: sparse.csr_array) -> sparse.csr_array:
+        return weights[order][:, order].sorted_indices()
+
+    by_type = {kind: moved(weights) for kind, weights in graph.adjacency_by_type.items()}
+    return replace(graph, nodes=pd.RangeIndex(len(order)), adjacency=moved(graph.adjacency), adjacency_by_type=by_type)

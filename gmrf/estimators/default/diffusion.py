@@ -17,6 +17,7 @@ WIDTH = 64  # columns in one pass
 
 SPECTRA: dict[str, Callable] = {
     "agree": lambda s, time: np.exp(time * (s - 1)),  # the heat kernel, which reaches about √time hops
+    "decay": lambda s, time: 1 / (1 + time * (1 - s)),  # (I + ωN)⁻¹, with ω for the time
     "disagree": lambda s, time: np.exp(-time * (s + 1)),
     "balance": lambda s, time: np.exp(-time * s**2),  # values that cancel within each neighbourhood
 }
@@ -24,11 +25,11 @@ NEIGHBOURS = np.array([0.0, 1.0])
 
 
 @cache
-def polynomial(kind: str, time: float) -> np.ndarray:
+def polynomial(kind: str, time: float, tolerance: float = TOLERANCE) -> np.ndarray:
     """Chebyshev coefficients of one of `SPECTRA`, lifted so that it stays positive in spite of rounding."""
     coefficients = chebinterpolate(SPECTRA[kind], MAX_DEGREE, (time,))
-    coefficients = coefficients[np.cumsum(np.abs(coefficients[::-1]))[::-1] > TOLERANCE]
-    coefficients[0] += 3 * TOLERANCE
+    coefficients = coefficients[np.cumsum(np.abs(coefficients[::-1]))[::-1] > tolerance]
+    coefficients[0] += 3 * tolerance
     return coefficients
 
 

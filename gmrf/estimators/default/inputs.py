@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gmrf.estimators.data import NodeData
@@ -51,7 +50,7 @@ class Inputs:
         Known errors are measured in this `unit`.
         """
         parts = [training] if other is None else [training, other]
-        graph = training.graph if other is None else _side_by_side(training.graph, other.graph)
+        graph = training.graph if other is None else side_by_side(training.graph, other.graph)
         adjacency, size = normalized_adjacency(graph), training.graph.num_nodes
         dtype = np.float64 if graph.num_nodes <= FLOAT64_NODES else np.float32
 
@@ -137,16 +136,20 @@ def _features(parts: list[NodeData], dtype: Any) -> Columns:
         spread = np.where(high - low > 0.01, high - low, 1)
         return {"own": own, "tamed": _rescaled(np.arcsinh((own - middle) / spread), size)}
 
-    counts = [_unscaled(part) for part in parts]
-    if (counts[0] != 0).sum() < 0.1 * np.prod(counts[0].shape):  # standardising would blow up the rare ones
-        wide = sparse.vstack([sparse.csr_array(part, dtype=dtype) for part in counts], "csr")
-        wide = wide if training.classes is None else normalize(wide)
-    else:
+    if (wide := sparse_rows(parts, dtype)) is None:
         wide = np.vstack([dense(part.features) for part in parts], dtype=dtype)
     wide = wide / dtype(np.sqrt((wide[:size] ** 2).sum() / size) or 1)
     directions = randomized_svd(wide[:size], min(width, size), n_iter=3, transpose=False, random_state=0)[2]
     own = _rescaled(wide @ directions.T, size, together=True)
     return {"wide": wide, "own": own, "tamed": own}
+
+
+def sparse_rows(parts: list[NodeData], dtype: Any) -> sparse.csr_array | None:
+    """The features in their own units, if most are zero: standardising would blow up the rare ones."""
+    counts = [_unscaled(part) for part in parts]
+    if (counts[0] != 0).sum() >= 0.1 * np.prod(counts[0].shape):
+        return None
+    return sparse.vstack([sparse.csr_array(part, dtype=dtype) for part in counts], "csr")
 
 
 def _unscaled(data: NodeData) -> Any:
@@ -185,7 +188,7 @@ def _reweighted(adjacency: NormalizedAdjacency, weights: sparse.csr_array) -> No
     return replace(adjacency, weights=weights, scale=inverse_root(weights.sum(axis=1)), parts=())
 
 
-def _side_by_side(first: Graph, second: Graph) -> Graph:
+def side_by_side(first: Graph, second: Graph) -> Graph:
     """One graph of both, with the second's mean weight brought to the first's."""
     if len(first.edge_types) > 1 and second.num_edges:
         if not set(second.edge_types) & set(first.edge_types):

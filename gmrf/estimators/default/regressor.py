@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
-from gmrf.checks import check_counts
+from gmrf.checks import check_counts, check_level
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.calibration import Calibration, Far
 from gmrf.estimators.default.field_route import FieldRoute
@@ -100,8 +100,7 @@ class GraphRegressor(DefaultEstimator):
 
         The width is calibrated on held-out labels, and the interval is lopsided if the labels are skewed.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+        check_level(level)
         if self.outcomes_:
             parts = self.outcomes_.each(
                 partial(GraphRegressor.predict_interval, level=level, smoothed=smoothed), graph, X, y

@@ -107,7 +107,7 @@ class Trees:
             random_state=self.seed,
         )
         rows = np.where(np.isnan(rows := self.rows[~fold]).all(axis=0), 0, rows)
-        with _one_thread():  # any weights at all make the binning several times as slow
+        with one_thread():  # any weights at all make the binning several times as slow
             return model.fit(rows, self.errors[~fold], self.weights[~fold] if np.ptp(self.weights) else None)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,11 +115,11 @@ class Trees:
 
 
 def _predicted(model: Any, rows: np.ndarray) -> np.ndarray:
-    with _one_thread():
+    with one_thread():
         return model.predict(rows) if len(rows) else np.zeros(0)
 
 
-def _one_thread() -> Any:
+def one_thread() -> Any:
     """OpenMP's threads gain the trees little, and stall on a busy machine."""
     return _controller().limit(limits=1, user_api="openmp")
 

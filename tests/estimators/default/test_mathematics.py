@@ -11,11 +11,12 @@ from scipy.sparse import issparse
 
 import gmrf
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.default import likelihood, pilot, softmax
+from gmrf.estimators.default import likelihood, pilot
 from gmrf.estimators.default.diffusion import entries, filtered, polynomial, stacked
 from gmrf.estimators.default.inputs import Inputs
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.process import starting_fields, starting_processes
+from gmrf.estimators.default.stack import softmax
 from gmrf.estimators.default.warp import Logarithm, Warp
 from gmrf.estimators.default.wide_terms import Pruned, ridge_covariance
 from gmrf.graph.operators import normalized_adjacency
@@ -97,12 +98,14 @@ def test_a_logarithm_undoes_a_heavy_tail_and_has_its_inverse_and_its_jacobian(sp
     assert warp.log_jacobian(y) == pytest.approx(np.log((warp(y + step) - warp(y - step)) / 2 / step).sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("optimiser", [likelihood, softmax])
-def test_an_optimiser_that_runs_out_of_steps_says_so(draw, monkeypatch, optimiser):
+@pytest.mark.parametrize(
+    ("optimiser", "estimator"), [(likelihood, gmrf.GraphRegressor), (softmax, gmrf.GraphClassifier)]
+)
+def test_an_optimiser_that_runs_out_of_steps_says_so(draw, monkeypatch, optimiser, estimator):
     graph, X, truth, y = draw(curve=1)
     monkeypatch.setattr(optimiser, "MAX_STEPS", 1)
     with pytest.raises(gmrf.ConvergenceError, match="not settled"):
-        gmrf.GraphClassifier().fit(graph, X, np.where(np.isnan(y), None, truth > 0))
+        estimator().fit(graph, X, np.where(np.isnan(y), np.nan, truth > 0))
 
 
 def test_moments_of_a_warp_match_simulation():

@@ -1,0 +1,75 @@
+"""Members that are linear in some columns. A label's own node gets the score that the other labels give it."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from gmrf.estimators.default.stack.views import Views
+
+PENALTIES = np.logspace(-1.5, 3, 10)  # in units of a row's mean square, over the rank's share of the labels
+LABELS_TO_TUNE = 10  # for each class
+MAX_TUNING_ROWS = 3000
+WORD_PSEUDO_COUNT = 0.3
+
+
+def ridge_scores(columns: np.ndarray, views: Views, trains: np.ndarray) -> np.ndarray:
+    """Ridge regression of the one-hot classes on centred `columns`, with the labels that each view `trains` on."""
+    nodes, trains, one_hot = (part[trains[:, -1]] for part in (views.labelled, trains, views.one_hot))
+    rows = columns[nodes]
+    is_wide = rows.shape[1] > len(rows)
+    values, vectors = linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows, driver="evd", check_finite=False)
+    is_kept = values > max(1e-5 * values[-1], 1e-12)
+    values, vectors = values[is_kept], vectors[:, is_kept]
+    axes = rows @ vectors if not is_wide else vectors * np.sqrt(values)  # the labels along the principal axes
+    penalty = _penalty(axes, values, one_hot - one_hot.mean(axis=0)) if len(values) else 1.0
+    spread, slopes, targets = axes / np.sqrt(values + penalty), [], one_hot[:, None] - views.frequencies
+
+    # Each view differs from the whole by its own fold, whose rows are taken out again.
+    for view, is_trained in enumerate(trains.T):
+        slopes.append(_without(spread[~is_trained], spread.T @ (targets[:, view] * is_trained[:, None])))
+    weights = vectors @ (
+        np.hstack(slopes) / np.sqrt(values + penalty)[:, None] / (values[:, None] ** 0.5 if is_wide else 1)
+    )
+    scores = (columns @ (rows.T @ weights if is_wide else weights)).reshape(len(columns), trains.shape[1], -1)
+
+    leverage = np.einsum("ij,ij->i", spread, spread).clip(max=0.99)[:, None, None] * trains[:, :, None]
+    scores[nodes] = (scores[nodes] - leverage * targets) / (1 - leverage)
+    return scores
+
+
+def _without(rows: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """(I − rowsᵀ rows)⁻¹ `right`, through the smaller of the two Gram matrices."""
+    if len(rows) >= rows.shape[1]:
+        return np.linalg.solve(np.eye(rows.shape[1], dtype=rows.dtype) - rows.T @ rows, right)
+    return right + rows.T @ _without(rows.T, rows @ right) if len(rows) else right
+
+
+def _penalty(axes: np.ndarray, values: np.ndarray, targets: np.ndarray) -> float:
+    """The one with the least leave-one-out error."""
+    unit = float(values.sum() / len(axes))
+    if len(targets) < LABELS_TO_TUNE * targets.shape[1]:
+        return unit
+    pull, some = axes.T @ targets, axes[:MAX_TUNING_ROWS]
+    squares = some**2
+
+    def error(penalty: float) -> float:
+        shrink = 1 / (values + penalty)
+        misses = targets[: len(some)] - some @ (shrink[:, None] * pull)
+        return float(np.sum((misses / (1 - squares @ shrink).clip(1e-3)[:, None]) ** 2))
+
+    return min((unit * PENALTIES).tolist(), key=error)
+
+
+def word_scores(counts: sparse.csr_array, views: Views) -> np.ndarray:
+    """Naive Bayes for sparse counts. It costs only their entries, however many columns and labels there are."""
+    rows, scores = counts[views.labelled], []
+    lengths, own = counts.sum(axis=1), rows.tocoo()
+    for is_trained in views.trains.T:
+        table = rows.T @ (views.one_hot * is_trained[:, None]) + np.float32(WORD_PSEUDO_COUNT)
+        totals = table.sum(axis=0)
+        logs = counts @ np.log(table / totals)
+
+        size, total = lengths[views.labelled] * is_trained, totals[views.classes]
+        lost = own.data * np.log1p(-own.data * is_trained[own.row] / table[own.col, views.classes[own.row]])
+        logs[views.labelled, views.classes] += np.bincount(own.row, lost, len(size)) - size * np.log1p(-size / total)
+        scores.append((logs - logs.mean(axis=1, keepdims=True)) / (5 * np.sqrt(1 + lengths[:, None])))
+    return np.stack(scores, axis=1, dtype=np.float32)

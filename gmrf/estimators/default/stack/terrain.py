@@ -1,0 +1,86 @@
+"""What the members read of the graph and the features. No label is ever seen."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from gmrf.estimators.default.diffusion import filtered, polynomial, smoothed
+from gmrf.graph import Graph
+from gmrf.graph.operators import normalized_adjacency
+
+MAX_EDGE_TYPES = 4  # the commonest get weights of their own
+NARROW = 16
+TOLERANCE = 1e-3
+
+
+class Terrain:
+    """Args:
+    features: (nodes, width) dense and standardised; or, if they are many and mostly zero, sparse.
+    width: the most columns to keep. More are replaced by their principal components.
+
+    Attributes:
+        own: (nodes, width) centred features, with a mean square of 1 for a row.
+        counts: the sparse features, if none is negative.
+    """
+
+    def __init__(self, graph: Graph, features: Any, width: int, seed: int) -> None:
+        self.graph, self.seed, self.is_sparse = graph, seed, sparse.issparse(features)
+        self.degrees = graph.adjacency.sum(axis=1) / (graph.adjacency.data.mean() if graph.num_edges else 1)
+        self.walk = _walk(graph.adjacency)
+        kinds = sorted(graph.adjacency_by_type.items(), key=lambda kind: -kind[1].nnz)[:MAX_EDGE_TYPES]
+        self.walks_by_type = {name: _walk(weights) for name, weights in kinds if len(kinds) > 1}
+
+        self.counts = features if self.is_sparse and features.min() >= 0 else None
+        rows = normalize(features) if self.is_sparse else features
+        rows = _components(rows, width, seed) if rows.shape[1] > width else rows
+        self.own = centred(rows.toarray() if sparse.issparse(rows) else rows)
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.narrow.any())
+
+    @cached_property
+    def narrow(self) -> np.ndarray:
+        """The features, or their first few principal components."""
+        return self.own if self.own.shape[1] <= 2 * NARROW else _components(self.own, NARROW, self.seed)
+
+    def mean(self, values: np.ndarray, walk: Any = None) -> np.ndarray:
+        """The weighted mean of (nodes, ...) values over each node's neighbours, and 0 if it has none."""
+        return ((self.walk if walk is None else walk) @ values.reshape(len(values), -1)).reshape(values.shape)
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """S `values`, which grows with the root of the number of neighbours that agree."""
+        root = np.sqrt(self.degrees, dtype=np.float32).reshape(-1, *[1] * (values.ndim - 1))
+        return root * self.mean(values / np.where(root > 0, root, 1))
+
+    def spread(self, values: np.ndarray, kind: str, time: float, is_mean: bool = False) -> np.ndarray:
+        """A function of S, or else of D⁻¹W, times `values`."""
+        given = normalized_adjacency(self.graph), polynomial(kind, time, TOLERANCE), values.reshape(len(values), -1)
+        return (smoothed if is_mean else filtered)(*given).reshape(values.shape)
+
+    @cached_property
+    def position(self) -> np.ndarray:
+        """(nodes, 2) standardised: the log degree, and its mean over the neighbours."""
+        level = np.log1p(self.degrees, dtype=np.float32)
+        columns = np.column_stack([level, self.mean(level)])
+        return (columns - columns.mean(axis=0)) / columns.std(axis=0).clip(0.3)
+
+
+def centred(columns: np.ndarray) -> np.ndarray:
+    """In place: each column has mean 0, and a row has a mean square of 1."""
+    columns -= columns.mean(axis=0, dtype=float)
+    size = np.sqrt(np.einsum("ij,ij->", columns, columns, dtype=float) / len(columns))
+    columns /= size if size > 1e-6 else np.inf
+    return columns
+
+
+def _walk(weights: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array(normalize(weights, "l1"), dtype=np.float32)
+
+
+def _components(rows: Any, count: int, seed: int) -> np.ndarray:
+    return rows @ randomized_svd(rows, min(count, rows.shape[0]), n_iter=2, transpose=False, random_state=seed)[2].T
