@@ -45,7 +45,7 @@ def splits(folder: Path, count: int, case: str = "supplied") -> Iterator[Split]:
             few = draws.groupby(y).rank() <= int(case) if case.isdigit() else None
             train = (draws < (0.05 if case == "noise" else float(case[:-1]) / 100) if few is None else few).to_numpy()
             test = ~train
-        classes = rng.permutation(y) if case == "noise" else y
+        classes = y[np.argsort(rng.random(len(y)))] if case == "noise" else y
         yield Split(graph, X, classes, train, (~train if case == "noise" else test) & ~np.isnan(classes))
 
 

@@ -170,6 +170,10 @@ class NodeData:
         return ~np.isnan(self.y)
 
     @property
+    def num_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
     def is_given(self) -> np.ndarray:
         return self.observed if self.set_aside is None else self.observed | ~np.isnan(self.set_aside)
 
@@ -183,8 +187,7 @@ class NodeData:
 
     def one_hot(self) -> np.ndarray:
         """(nodes, classes), with rows of NaN where the class is unknown."""
-        assert self.classes is not None
-        return np.where(self.observed[:, None], self.y[:, None] == np.arange(len(self.classes)), np.nan)
+        return np.where(self.observed[:, None], self.y[:, None] == np.arange(self.num_classes), np.nan)
 
     def indexed(self, values: np.ndarray, columns: Any = None) -> Any:
         """Results as they are, or as pandas if the input was."""

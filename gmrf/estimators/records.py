@@ -118,7 +118,8 @@ class Decoder:
     def _object(self, value: list[int]) -> Any:
         name, fields = self._records[value[0]][1], self.fields(value)
         if name in SCHEMA and fields.pop("revision", 1) != SCHEMA[name].revision:
-            fields = {key: part for key, part in fields.items() if key not in SCHEMA[name].shortcut.split()}
+            unread = f"{SCHEMA[name].shortcut} {SCHEMA[name].retired}".split()
+            fields = {key: part for key, part in fields.items() if key not in unread}
         instance = object.__new__(getattr(import_module(_module(name)), name.removeprefix("terms.")))
         vars(instance).update({key: self.decode(part) for key, part in fields.items()})
         return instance

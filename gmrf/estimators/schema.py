@@ -14,6 +14,7 @@ class Kind(NamedTuple):
     fields: str
     shortcut: str = ""
     revision: int = 1
+    retired: str = ""  # what the shortcuts of older revisions had besides
 
 
 _TERM = "std name"
@@ -74,9 +75,10 @@ SCHEMA = {
     "Outcomes": Kind("estimators.default.outcomes", "regressors fillers is_pandas"),
     "GraphClassifier": Kind(
         "estimators.default.classifier",
-        "method seed data_ frequencies_ probabilities_ is_exact_ scores_ num_held_out_ shares_ stages_",
+        "method seed data_ probabilities_ is_exact_ scores_ num_held_out_ shares_ stages_",
         shortcut="model_",
         revision=2,
+        retired="frequencies_ softmax_",
     ),
     "Given": Kind("estimators.bases", "predictions data_ values_"),
     "Logistic": Kind("estimators.bases", "data_ weights_ biases_"),

@@ -33,8 +33,9 @@ def test_files_of_every_version_still_predict_what_they_did(path):
     saved = gmrf.load(path)
     assert saved
     for name, (estimator, expected) in saved.items():
-        if (name, path.stem) == ("regressor", "version-1"):  # its model has changed, so it refits for new features
-            np.testing.assert_array_equal(estimator.predict(), expected[0])
+        if name in ("regressor", "classifier") and not hasattr(estimator, "model_"):  # it refits for new features
+            with pytest.warns(UserWarning, match="fitted again"):
+                np.testing.assert_allclose(outputs(estimator)[0], expected[0], atol=1e-12)
         else:
             np.testing.assert_allclose(outputs(estimator), expected, atol=1e-4)
 
@@ -157,7 +158,7 @@ def test_a_default_estimator_opens_without_the_code_of_its_model(path, name, mon
 
 @pytest.mark.parametrize("name", SCHEMA)
 def test_the_schema_declares_every_setting_and_fitted_attribute(name):
-    module, fields, shortcut, _ = SCHEMA[name]
+    module, fields, shortcut, *_ = SCHEMA[name]
     kind = getattr(import_module(f"gmrf.{module}"), name.removeprefix("terms."))
     source = "".join(inspect.getsource(base) for base in kind.__mro__ if base.__module__.startswith("gmrf."))
     fitted_ones = {word for word in re.findall(r"self\.([a-z]\w*_)\b", source) if getattr(kind, word, None) is None}

@@ -60,8 +60,7 @@ class GraphClassifier(DefaultEstimator):
         fit = self if hasattr(self, "model_") else self._refit
         probabilities, held_out = fit._answer(data)
         # Split conformal prediction. With too few labels for the level, no class can be ruled out.
-        is_enough = (1 - level) * (len(held_out) + 1) > 1 - 1e-9
-        least = np.quantile(held_out, 1 - level, method="weibull") if is_enough else 0
+        least = np.interp(1 - level + 1e-9, *held_out, left=0)
         return data.indexed(
             np.where(data.observed[:, None], data.one_hot() == 1, probabilities >= least), self.classes_
         )
@@ -70,7 +69,7 @@ class GraphClassifier(DefaultEstimator):
         self.is_exact_ = self._is_exact(data.graph.num_nodes, data.features.shape[1], int(data.observed.sum()))
         self.probabilities_, stack = self._stacked([data], data.observed)
         self.model_, self.scores_, self.stages_ = stack.held_out, stack.accuracies, stack.stages
-        self.num_held_out_ = len(stack.held_out)
+        self.num_held_out_ = stack.held_out.shape[1]
         self._latest.clear()
 
     def _predict(self, data: NodeData) -> np.ndarray:
@@ -79,7 +78,7 @@ class GraphClassifier(DefaultEstimator):
         return np.where(data.observed[:, None], data.one_hot(), probabilities)
 
     def _answer(self, data: NodeData) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities at `data`'s nodes, and those that held-out labels got under the same conditions."""
+        """The probabilities at `data`'s nodes, and `Stack.held_out` under the same conditions."""
         if self._is_training(data):
             return self.probabilities_, self.model_
         answer = next((answer for asked, answer in self._latest if data.equals(asked)), None) or self._weighed_for(data)
@@ -117,10 +116,10 @@ class GraphClassifier(DefaultEstimator):
         order, y = np.argsort(keys, kind="stable"), np.concatenate([part.y for part in parts])
         graph = parts[0].graph if len(parts) == 1 else side_by_side(parts[0].graph, parts[1].graph)
         size, width = len(y), parts[0].features.shape[1]
-        if not self._is_exact(size, width, np.count_nonzero(~np.isnan(y))):
+        if not self._is_exact(size, width, int(np.sum(~np.isnan(y)))):
             width = int(np.clip(MAX_FEATURE_CELLS // size, 16, NUM_COMPONENTS))
         terrain = Terrain(_permuted(graph, order), _features(parts)[order], width, self.seed)
-        views = Views(y[order], len(np.ravel(parts[0].classes)), keys[order], is_shown[order])
+        views = Views(y[order], parts[0].num_classes, keys[order], is_shown[order])
         stack = Stack(terrain, views)
         if views.are_few and views.has_peers.any() and stack.chance_of_noise > DOUBT:
             stack.judge_afresh()

@@ -1,11 +1,12 @@
-"""Members that are linear in some columns. A label's own node gets the score that the other labels give it."""
+"""Members that are linear in some columns. Each node gets the score that the other nodes give it."""
 
 import numpy as np
 from scipy import linalg, sparse
 
+from gmrf.estimators.default.inputs import chunks
 from gmrf.estimators.default.stack.views import Views
 
-PENALTIES = np.logspace(-1.5, 3, 10)  # in units of a row's mean square, over the rank's share of the labels
+PENALTIES = np.logspace(-1.5, 3, 10)  # in units of a row's mean square
 LABELS_TO_TUNE = 10  # for each class
 MAX_TUNING_ROWS = 3000
 WORD_PSEUDO_COUNT = 0.3
@@ -59,17 +60,15 @@ def _penalty(axes: np.ndarray, values: np.ndarray, targets: np.ndarray) -> float
     return min((unit * PENALTIES).tolist(), key=error)
 
 
-def word_scores(counts: sparse.csr_array, views: Views) -> np.ndarray:
-    """Naive Bayes for sparse counts. It costs only their entries, however many columns and labels there are."""
-    rows, scores = counts[views.labelled], []
-    lengths, own = counts.sum(axis=1), rows.tocoo()
-    for is_trained in views.trains.T:
-        table = rows.T @ (views.one_hot * is_trained[:, None]) + np.float32(WORD_PSEUDO_COUNT)
-        totals = table.sum(axis=0)
-        logs = counts @ np.log(table / totals)
-
-        size, total = lengths[views.labelled] * is_trained, totals[views.classes]
-        lost = own.data * np.log1p(-own.data * is_trained[own.row] / table[own.col, views.classes[own.row]])
-        logs[views.labelled, views.classes] += np.bincount(own.row, lost, len(size)) - size * np.log1p(-size / total)
-        scores.append((logs - logs.mean(axis=1, keepdims=True)) / (5 * np.sqrt(1 + lengths[:, None])))
-    return np.stack(scores, axis=1, dtype=np.float32)
+def word_scores(counts: sparse.csr_array, memberships: np.ndarray) -> np.ndarray:
+    """Naive Bayes for sparse counts, from each node's share in each class. It costs only their entries."""
+    shares, lengths = memberships.reshape(len(memberships), -1), counts.sum(axis=1)[:, None]
+    table = counts.T @ shares + WORD_PSEUDO_COUNT
+    logs = -lengths * np.log((table.sum(axis=0) - lengths * shares).clip(WORD_PSEUDO_COUNT))
+    for part in chunks(len(shares), shares.shape[1] * (1 + counts.nnz // len(shares))):
+        words = counts[part].tocoo()
+        others = (table[words.col] - words.data[:, None] * shares[part][words.row]).clip(WORD_PSEUDO_COUNT)
+        by_node = sparse.csr_array((words.data, (words.row, np.arange(words.nnz))), (words.shape[0], words.nnz))
+        logs[part] += by_node @ np.log(others)
+    scores = (logs / (5 * np.sqrt(1 + lengths))).reshape(memberships.shape)  # words are far from independent
+    return scores - scores.mean(axis=2, keepdims=True)

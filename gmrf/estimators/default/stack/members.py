@@ -29,7 +29,7 @@ def from_features(terrain: Terrain, views: Views) -> Iterator[Member]:
     own = ridge_scores(terrain.own, views, views.trains)
     yield Member("features", own, 1 if terrain.graph.num_edges else 4)
     if terrain.counts is not None:
-        yield Member("words", word_scores(terrain.counts, views))
+        yield Member("words", word_scores(terrain.counts, views.with_labels(np.zeros_like(own))))
     if terrain.graph.num_edges:
         yield Member("neighbours' feature scores", terrain.mean(own))
         near = terrain.spread(terrain.own, "decay", FEATURE_SMOOTHNESS)
@@ -80,6 +80,10 @@ def from_beliefs(terrain: Terrain, views: Views, probabilities: np.ndarray) -> I
     yield Member("smoothed beliefs", terrain.spread(near, "decay", BELIEF_SMOOTHNESS, is_mean=True))
     yield Member("neighbours' errors", terrain.pooled(beliefs - chances))
     yield Member("own belief", chances)
+    if terrain.counts is not None:  # the unlabelled nodes, too, now teach what words mean
+        words = word_scores(terrain.counts, views.with_labels(probabilities))
+        yield Member("words", words)
+        yield Member("neighbours' words", terrain.mean(words))
     if terrain.has_features:
         yield from _unexplained(terrain, views, beliefs, near)
 

@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 from gmrf.estimators.default.stack import forest
 from gmrf.estimators.default.stack.members import Member, from_beliefs, from_features, from_labels
+from gmrf.estimators.default.stack.shares import population_ratios, reweighed
 from gmrf.estimators.default.stack.softmax import LOOSE, LUCK, TIGHT, calibrated, surprise, weighed
 from gmrf.estimators.default.stack.terrain import Terrain
 from gmrf.estimators.default.stack.views import Views
@@ -21,14 +22,15 @@ BY_CLASS = {"neighbours' labels": 1, "features": 5, "spread labels": 5}
 class Stack:
     """Attributes:
     probabilities: (nodes, classes), given all the labels.
-    held_out: (held-out labels,) the probability that each one's class got without it.
+    held_out: (2, held-out labels) shares of nodes, and the probability that so many nodes' true classes fall below.
     accuracies: on those labels, of the "model", of the "features" alone and of the "graph" alone.
     stages: their accuracy and log loss after each stage that was kept.
     chance_of_noise: that neither the graph nor the features say anything of the labels.
     """
 
     def __init__(self, terrain: Terrain, views: Views) -> None:
-        self._terrain, self._views, self._stages = terrain, views, {}
+        self._terrain, self._views = terrain, views
+        self._stages: dict[str, tuple[float, float]] = {}
         seen_by_trees = self._start()
         for number in range(1, MAX_ROUNDS + 1 if terrain.graph.num_edges else 1):
             if self._pass_beliefs(number) < WORTH_A_ROUND:
@@ -39,12 +41,14 @@ class Stack:
         self._keep("calibrated", logits)
 
         logits = self._logits + views.log_prior
-        self.probabilities = softmax(logits[:, -1].astype(float), axis=1)
-        self._judge(softmax(views.held_out(logits).astype(float), axis=1))
+        whole, held_out = (softmax(part.astype(float), axis=1) for part in (logits[:, -1], views.held_out(logits)))
+        self._ratios = population_ratios(views.one_hot.sum(axis=0), np.delete(whole, views.labelled, axis=0))
+        self.probabilities = reweighed(whole, self._ratios)
+        self._judge(reweighed(held_out, self._ratios))
         self.stages = pd.DataFrame(self._stages, ["accuracy", "log loss"]).T
 
     def judge_afresh(self) -> None:
-        """Replace the held-out figures by those of whole refits. Where evidence is thin, choosing stages flatters them."""
+        """Take the held-out figures from whole refits. Where evidence is thin, choosing stages flatters them."""
         views = self._views
         parts, chances = views.held_folds % NUM_REFITS, np.empty((len(views.held_nodes), views.num_classes))
         for part in np.unique(parts):
@@ -54,8 +58,10 @@ class Stack:
 
     def _judge(self, chances: np.ndarray) -> None:
         classes = self._views.held_classes
-        self.held_out = chances[np.arange(len(classes)), classes]
-        self.accuracies["model"] = float(np.mean(chances.argmax(axis=1) == classes))
+        own, weights = chances[np.arange(len(classes)), classes], self._ratios[classes]
+        order = np.argsort(own)
+        self.held_out = np.array([np.cumsum(weights[order]) / (weights.sum() + weights.mean()), own[order]])
+        self.accuracies["model"] = float(np.average(chances.argmax(axis=1) == classes, weights=weights))
 
     def _start(self) -> list[np.ndarray]:
         terrain, views = self._terrain, self._views
@@ -72,7 +78,7 @@ class Stack:
         fits = [weighed(views, members, columns, prior) for prior in priors]
         shares = softmax([-surprise(views, logits) / 2 for logits in fits])
         self._prior = priors[shares.argmax()]
-        self._keep("features and labels", sum(map(np.multiply, fits, shares.astype(np.float32))))
+        self._keep("features and labels", np.tensordot(shares.astype(np.float32), fits, 1))
         return [scores[name] for name in SEEN_BY_TREES if name in scores]
 
     def _pass_beliefs(self, number: int) -> float:

@@ -1,11 +1,12 @@
 """Class logits from the members' scores, by a softmax that is fitted on held-out labels."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, softmax
 
 from gmrf.estimators.default.stack.members import Member
 from gmrf.estimators.default.stack.views import Views
@@ -13,6 +14,7 @@ from gmrf.linalg.solver import ConvergenceError
 
 MAX_STEPS = 5000
 LUCK = 2.0  # nats, which a choice may gain by chance
+UNVOUCHED = 3  # the rule of three: n labels, all right, vouch for no error below 3 / n
 LAST_SPREAD = 0.3
 TEMPERATURES = np.linspace(0, 1.6, 17)
 CHANCE_OF_NOISE = 0.25
@@ -123,6 +125,7 @@ def calibrated(views: Views, logits: np.ndarray) -> tuple[np.ndarray, float]:
     prior = np.r_[CHANCE_OF_NOISE, (1 - CHANCE_OF_NOISE) * softmax(-2 * (TEMPERATURES[1:] - 1) ** 2)]
     luck = LUCK * min(1, views.has_peers.sum() / 30) * (TEMPERATURES > 0)  # choosing the stages used these labels too
     logs = log_softmax(np.log(prior) - luck - np.array([surprise(views, logits, each) for each in TEMPERATURES]) / 2)
-    temperature, chance = float(TEMPERATURES[1:] @ softmax(logs[1:])), float(logsumexp(logs[1:]))
+    temperature, chance = float(TEMPERATURES[1:] @ softmax(logs[1:])), float(np.exp(logs[0]))
+    share = min(max(chance, UNVOUCHED / (UNVOUCHED + len(views.labelled))), 1 - 1e-6)
     ratios = log_softmax(temperature * logits + views.log_prior, axis=2) - views.log_prior
-    return np.logaddexp(ratios + chance, float(logs[0])), float(np.exp(logs[0]))
+    return np.logaddexp(ratios + math.log1p(-share), math.log(share)), chance

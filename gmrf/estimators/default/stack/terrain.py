@@ -9,11 +9,12 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gmrf.estimators.default.diffusion import filtered, polynomial, smoothed
+from gmrf.estimators.features import dense
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 
 MAX_EDGE_TYPES = 4  # the commonest get weights of their own
-NARROW = 16
+NARROW, COMPONENTS, SPARSE_COMPONENTS = 48, 16, 6
 TOLERANCE = 1e-3
 
 
@@ -37,7 +38,7 @@ class Terrain:
         self.counts = features if self.is_sparse and features.min() >= 0 else None
         rows = normalize(features) if self.is_sparse else features
         rows = _components(rows, width, seed) if rows.shape[1] > width else rows
-        self.own = centred(rows.toarray() if sparse.issparse(rows) else rows)
+        self.own = centred(dense(rows))
 
     @property
     def has_features(self) -> bool:
@@ -45,8 +46,10 @@ class Terrain:
 
     @cached_property
     def narrow(self) -> np.ndarray:
-        """The features, or their first few principal components."""
-        return self.own if self.own.shape[1] <= 2 * NARROW else _components(self.own, NARROW, self.seed)
+        """The features, or their first few principal components; and the size of a row of counts, which they lack."""
+        count = SPARSE_COMPONENTS if self.is_sparse else COMPONENTS
+        columns = self.own if self.own.shape[1] <= NARROW else _components(self.own, count, self.seed)
+        return columns if self.counts is None else np.column_stack([columns, np.log1p(self.counts.sum(axis=1))])
 
     def mean(self, values: np.ndarray, walk: Any = None) -> np.ndarray:
         """The weighted mean of (nodes, ...) values over each node's neighbours, and 0 if it has none."""

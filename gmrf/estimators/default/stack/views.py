@@ -3,12 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln, softmax
+
+from gmrf.estimators.default.stack.shares import smoothed_shares
 
 NUM_FOLDS = 10
 ENOUGH_HELD_OUT = 10_000
 MAX_CELLS = 16_000_000  # nodes × views × classes, unless two views are more
-PSEUDO_COUNTS = 4.0 ** np.arange(5) / 2
 FEW_HELD_OUT = 2000
 
 
@@ -45,7 +45,7 @@ class Views:
         self.shown[self.labelled, :, 0] = self.trains & is_shown[self.labelled, None]
         counts = self.trains.T.astype(np.float32) @ self.one_hot
         self.frequencies = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        self.log_prior = np.log(_smoothed_shares(counts), dtype=np.float32)
+        self.log_prior = np.log(smoothed_shares(counts), dtype=np.float32)
 
         self._held = np.flatnonzero(self.folds < kept)
         self.held_nodes, self.held_folds = self.labelled[self._held], self.folds[self._held]
@@ -64,6 +64,12 @@ class Views:
         """Whether weights would fit the held-out labels noticeably better than they fit other nodes."""
         return self.trains.shape[1] > 2 and len(self.held_nodes) < FEW_HELD_OUT
 
+    def with_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """A copy, which is certain of each label that a view has, shown or not."""
+        rows = probabilities.copy()
+        rows[self.labelled] = np.where(self.trains[:, :, None], self.one_hot[:, None], rows[self.labelled])
+        return rows
+
     def without(self, nodes: np.ndarray) -> "Views":
         y, keys, is_shown = self._given
         return Views(np.where(np.isin(np.arange(len(y)), nodes), np.nan, y), self.num_classes, keys, is_shown)
@@ -79,11 +85,3 @@ class Views:
 
     def accuracy(self, scores: np.ndarray) -> float:
         return float(np.mean(self.held_out(scores).argmax(axis=1) == self.held_classes))
-
-
-def _smoothed_shares(counts: np.ndarray) -> np.ndarray:
-    """Posterior means for (views, classes) counts, under a Dirichlet prior that may be vague or nearly even."""
-    pseudo = PSEUDO_COUNTS[:, None, None]
-    totals, prior_total = (counts + pseudo).sum(axis=2, keepdims=True), pseudo * counts.shape[1]
-    fits = (gammaln(counts + pseudo) - gammaln(pseudo)).sum(axis=2, keepdims=True)
-    return np.sum(softmax(fits - gammaln(totals) + gammaln(prior_total), axis=0) * (counts + pseudo) / totals, axis=0)
