@@ -60,7 +60,7 @@ class GraphClassifier(DefaultEstimator):
         fit = self if hasattr(self, "model_") else self._refit
         probabilities, held_out = fit._answer(data)
         # Split conformal prediction. With too few labels for the level, no class can be ruled out.
-        least = np.interp(1 - level + 1e-9, *held_out, left=0)
+        least = np.interp(1 - level + 1e-9, held_out[0], held_out[1], left=0)
         return data.indexed(
             np.where(data.observed[:, None], data.one_hot() == 1, probabilities >= least), self.classes_
         )

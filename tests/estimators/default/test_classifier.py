@@ -179,8 +179,8 @@ def test_labels_picked_by_class_do_not_make_the_classes_equally_common():
     graph, rng = gmrf.synthetic.grid(30, 30), np.random.default_rng(0)
     truth = rng.random(900) < 0.15
     y = np.where(pd.Series(rng.random(900)).groupby(truth).rank() <= 40, truth, np.nan)
-    chances = GraphClassifier().fit(graph, 2 * truth + rng.normal(size=900), y).predict_proba()[np.isnan(y), 1]
-    assert chances.mean() == pytest.approx(truth[np.isnan(y)].mean(), abs=0.07)
+    chances = GraphClassifier().fit(graph, 3 * truth + rng.normal(size=900), y).predict_proba()[np.isnan(y), 1]
+    assert chances.mean() == pytest.approx(truth[np.isnan(y)].mean(), abs=0.04)
 
 
 def test_each_edge_type_gets_its_own_sign():

@@ -11,7 +11,7 @@ from gmrf.estimators.default.stack.softmax import LOOSE, LUCK, TIGHT, calibrated
 from gmrf.estimators.default.stack.terrain import Terrain
 from gmrf.estimators.default.stack.views import Views
 
-MAX_ROUNDS, NUM_REFITS = 8, 5
+MAX_ROUNDS, NUM_REFITS, MIN_OTHERS = 8, 5, 200
 # Gains, as shares of the held-out loss.
 WORTH_A_ROUND, WORTH_TREES, WORTH_BOOSTING = 0.04, 0.0, 0.02
 SEEN_BY_TREES = ("features", "smoothed features", "neighbours' labels", "labels two steps away")
@@ -59,6 +59,9 @@ class Stack:
     def _judge(self, chances: np.ndarray) -> None:
         classes = self._views.held_classes
         own, weights = chances[np.arange(len(classes)), classes], self._ratios[classes]
+        if len(others := np.delete(self.probabilities, self._views.labelled, axis=0)) >= MIN_OTHERS:
+            # With all the labels the model is surer than without a fold, so match the mass that lies below.
+            own = np.interp(np.interp(own, *_mass_below(chances, weights)), *_mass_below(others)[::-1])
         order = np.argsort(own)
         self.held_out = np.array([np.cumsum(weights[order]) / (weights.sum() + weights.mean()), own[order]])
         self.accuracies["model"] = float(np.average(chances.argmax(axis=1) == classes, weights=weights))
@@ -106,3 +109,10 @@ class Stack:
         views, self._logits = self._views, logits
         loss = surprise(views, logits) / views.has_peers.sum() if views.has_peers.any() else np.nan
         self._stages[stage] = views.accuracy(logits + views.log_prior), loss
+
+
+def _mass_below(probabilities: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """All the (nodes, classes) probabilities in order, and the share of their sum that lies up to each."""
+    order = np.argsort(probabilities, axis=None)
+    mass = np.cumsum((probabilities if weights is None else probabilities * weights[:, None]).ravel()[order])
+    return probabilities.ravel()[order], mass / mass[-1]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 PSEUDO_COUNTS = 4.0 ** np.arange(5) / 2
+MIN_LABELS = 10  # of a class
 NUM_STEPS = 3  # more would follow the probabilities' own errors
 
 
@@ -22,7 +23,7 @@ def population_ratios(counts: np.ndarray, probabilities: np.ndarray) -> np.ndarr
     estimated from the nodes themselves (Saerens, Latinne and Decaestecker, 2002).
     """
     ratios = np.ones(len(counts))
-    if len(probabilities) and np.sum(counts == counts.max()) > len(counts) / 2:
+    if len(probabilities) and counts.max() >= MIN_LABELS and np.sum(counts == counts.max()) > len(counts) / 2:
         for _ in range(NUM_STEPS):
             ratios = reweighed(probabilities, ratios).mean(axis=0) / smoothed_shares(counts[None])[0]
     return ratios
