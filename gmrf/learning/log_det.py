@@ -70,8 +70,8 @@ def _errors_everywhere(profile: Profile, shallower: Profile, steps: int) -> tupl
     return (truncation / allowed).max(), (noise / allowed).max()
 
 
-def checked_mask(graph: Graph, observed: Any) -> np.ndarray:
-    mask = np.asarray(graph.align(observed, "observed"))
+def checked_mask(graph: Graph, given: Any, name: str = "observed") -> np.ndarray:
+    mask = np.asarray(graph.align(given, name))
     if mask.dtype != bool or mask.ndim != 1 or not mask.any():
-        raise ValueError("observed must be a boolean mask of shape (nodes,) with at least one true entry.")
+        raise ValueError(f"{name} must be a boolean mask of shape (nodes,) with at least one true entry.")
     return mask

@@ -5,10 +5,8 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 
-from gmrf.latent.conditional import propagated, schur_form
-from gmrf.linalg.blocks import Block, principal_block
+from gmrf.learning.labelled import Labelled
 from gmrf.linalg.cg import conjugate_gradients
 from gmrf.linalg.operators import Operator, Shifted
 from gmrf.networks.labels import errors
@@ -48,24 +46,21 @@ class CorrelatedLoss(eqx.Module):
     """
 
     nodes: NodeLoss
-    precision: Shifted
-    hidden: Block
+    labelled: Labelled
+    alphas: tuple[Any, ...]
 
     def __init__(self, nodes: NodeLoss, precision: Shifted) -> None:
-        self.nodes, self.precision = nodes, precision
-        self.hidden = principal_block(precision.matrices, ~nodes.training[:, None])
+        self.nodes, self.alphas = nodes, precision.weights
+        self.labelled = Labelled(precision.matrices, nodes.training[:, None])
 
     def loss(self, module: Network, step: jax.Array) -> jax.Array:
-        form = schur_form(self.precision, self.hidden, self._known(self.nodes.residuals(module)), _rough_solve)
+        form = self.labelled.quadratic(self.nodes.residuals(module), self.alphas, _rough_solve)
         return form.sum() / self.nodes.training.sum()
 
     def held_out_loss(self, module: Network) -> jax.Array:
         residuals = self.nodes.residuals(module)
-        left = residuals - propagated(self.precision, self.hidden, self._known(residuals), _rough_solve)
+        left = residuals - self.labelled.propagate(residuals, self.alphas, _rough_solve)
         return (left[:, 0] ** 2).mean(where=self.nodes.held_out)
-
-    def _known(self, residuals: jax.Array) -> jax.Array:
-        return jnp.where(self.nodes.training[:, None], residuals, 0)
 
 
 def _rough_solve(operator: Operator, rhs: jax.Array) -> jax.Array:
