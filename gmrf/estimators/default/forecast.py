@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtrit
 
 from gmrf.estimators.default.kriging import can_be_factored
 from gmrf.estimators.default.links import Links
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.route import Belief
+from gmrf.estimators.error_sizes import resized
 from gmrf.graph import Graph
 
-ENOUGH_IN_TAILS = 10  # held-out errors beyond a quantile, for it to be read from them
 LEAST_SIGNAL = 0.02  # of a label's variance
 MAX_SLOPES = 8  # in the model that correlates the draws
 
@@ -50,13 +49,6 @@ def smoothed(problem: Problem, warp: Any, belief: Belief, calibrated: Belief) ->
     return Forecast.of(warp, mean, variance)
 
 
-def quantile(errors: np.ndarray, level: Any) -> Any:
-    """Of the size of a standardised error: from the held-out ones, or Student's if that is larger and they are few."""
-    found = np.quantile(errors, level, method="weibull")
-    student = stdtrit(max(len(errors) - 1, 1), (1 + level) / 2) * np.sqrt(np.mean(errors**2))
-    return np.where(len(errors) * (1 - level) >= ENOUGH_IN_TAILS, found, np.maximum(student, found))
-
-
 def error_draws(problem: Problem, warp: Any, errors: np.ndarray, is_smoothed: bool, seed: int, count: int) -> Any:
     """(count, nodes) standardised errors, sized as `errors` are, and correlated as those of a latent model are."""
     from gmrf.latent.fields import Field
@@ -69,9 +61,7 @@ def error_draws(problem: Problem, warp: Any, errors: np.ndarray, is_smoothed: bo
     is_smooth = inputs.has_training_edges and inputs.is_map and can_be_factored(Links.of(inputs).plain(), True)
     field = Field(Graph.from_adjacency(inputs.adjacency.weights), order=1 + is_smooth)
     fit = LatentModel(Linear(features) + field if features else field).fit(table, "y", seed=problem.seed)
-    of, grid = "mean" if is_smoothed else "observation", np.linspace(0, 4.5, 91)
+    of = "mean" if is_smoothed else "observation"
     usual = fit.predict(of=of)
     scores = (fit.sample(seed, count, of) - usual["mean"].to_numpy()) / usual["std"].to_numpy()
-    return np.sign(scores) * np.interp(
-        np.abs(scores), grid, np.maximum.accumulate(quantile(errors, 2 * ndtr(grid) - 1))
-    )
+    return resized(scores, errors)

@@ -11,13 +11,14 @@ from gmrf.checks import check_counts
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.calibration import Calibration, Far
 from gmrf.estimators.default.field_route import FieldRoute
-from gmrf.estimators.default.forecast import Forecast, error_draws, quantile, smoothed
+from gmrf.estimators.default.forecast import Forecast, error_draws, smoothed
 from gmrf.estimators.default.model import Problem
 from gmrf.estimators.default.outcomes import Outcomes, has_several
 from gmrf.estimators.default.process_route import ProcessRoute
 from gmrf.estimators.default.refitting import DefaultEstimator
 from gmrf.estimators.default.report import correlation, describe, linear_coefficients, moran, r_squared
 from gmrf.estimators.default.route import Belief, Learned
+from gmrf.estimators.error_sizes import check_level, quantile
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
 from gmrf.linalg.blas_threads import one_blas_thread
@@ -100,8 +101,7 @@ class GraphRegressor(DefaultEstimator):
 
         The width is calibrated on held-out labels, and the interval is lopsided if the labels are skewed.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+        check_level(level)
         if self.outcomes_:
             parts = self.outcomes_.each(
                 partial(GraphRegressor.predict_interval, level=level, smoothed=smoothed), graph, X, y
