@@ -7,6 +7,7 @@ from . import sampling as sampling
 from . import synthetic as synthetic
 from . import tasks as tasks
 from . import terms as terms
+from . import torch as torch
 from .estimators.binary import BinaryClassifier as BinaryClassifier
 from .estimators.comparison import compare as compare
 from .estimators.comparison import validation_curve as validation_curve

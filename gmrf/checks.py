@@ -30,3 +30,8 @@ def unmasked(values: Any, dtype: Any = None) -> Any:
         return values.data
     unknown: Any = np.nan if values.dtype.kind in "fiu" else None
     return np.where(values.mask, unknown, values.data)
+
+
+def as_numpy(values: Any) -> Any:
+    """A PyTorch tensor as an array, whatever its device and gradient. Anything else stays as it is."""
+    return values.detach().cpu().numpy() if hasattr(values, "detach") else values

@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).parents[1] / "gmrf"
 LAYERS = [
     *("checks", "atomic", "summary", "linalg", "graph", "io", "latent", "terms"),
     *("models", "sampling", "inference", "learning", "synthetic"),
-    *("estimators", "networks", "tasks", "methods", "distributions", "plot", "cli", "__main__"),
+    *("estimators", "networks", "tasks", "methods", "distributions", "torch", "plot", "cli", "__main__"),
 ]
 
 

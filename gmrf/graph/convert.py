@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gmrf.checks import unmasked
+from gmrf.checks import as_numpy, unmasked
 from gmrf.graph.build import Edges
 from gmrf.graph.ids import as_ids, as_nodes, check_size, locate
 
@@ -66,15 +66,12 @@ def to_networkx(nodes: pd.Index, parts: Parts) -> Any:
 
 
 def from_pyg(data: Any, nodes: Any, weight: str | None) -> Edges:
-    def array(value: Any) -> Any:
-        return value.detach().cpu().numpy() if hasattr(value, "detach") else value
-
-    edge_index = np.asarray(array(getattr(data, "edge_index", data if hasattr(data, "shape") else None)))
+    edge_index = np.asarray(as_numpy(getattr(data, "edge_index", data if hasattr(data, "shape") else None)))
     if edge_index.ndim != 2 or len(edge_index) != 2:
         raise ValueError(f"Expected a Data object or an edge_index of shape (2, edges), not {edge_index.shape}.")
     nodes = None if nodes is None else as_ids(nodes)
     size = getattr(data, "num_nodes", None) or (edge_index.max(initial=-1) + 1 if nodes is None else len(nodes))
-    weights, types = (array(getattr(data, name or "", None)) for name in (weight, "edge_type"))
+    weights, types = (as_numpy(getattr(data, name or "", None)) for name in (weight, "edge_type"))
     if weights is None and weight not in (None, "edge_weight"):
         raise ValueError(f"The Data object has no attribute called {weight!r}.")
     unused = [name for name in ("edge_attr", "weight") if getattr(data, name, None) is not None]

@@ -119,3 +119,46 @@ def test_the_typed_loss_leaves_no_product_to_a_gpus_rounding():
     with jax.default_matmul_precision(None):
         program = jax.jit(jax.value_and_grad(lambda alpha: loss(np.ones(16), alpha, 1.0))).lower(np.zeros(2)).as_text()
     assert not [line for line in program.splitlines() if "dot_general" in line and "HIGHEST" not in line]
+
+
+def test_the_held_out_loss_and_the_prediction_are_the_dense_conditional(weights):
+    residuals, place = np.random.default_rng(0).normal(size=len(weights)), np.arange(len(weights)) % 3
+    loss = MarginalLikelihood(Graph.from_adjacency(weights), place == 0, validation=place == 1)
+    mean, covariance = dense.kriging(dense.residual_covariance(weights, 0.9, 2.5), np.where(place, np.nan, residuals))
+    expected = -dense.log_density(covariance, np.where(place == 1, residuals - mean, np.nan))
+    assert loss.held_out_loss(np.where(place < 2, residuals, np.nan), 0.9, 2.5) == pytest.approx(expected, abs=1e-8)
+    np.testing.assert_allclose(loss.propagate(residuals, 0.9), mean, atol=1e-8)
+
+
+def test_a_batch_has_its_rows_of_the_whole_gradient_and_compiles_once(compilations):
+    W, rng = dense.grid(10), np.random.default_rng(0)
+    observed, memory, latest = rng.random(100) < 0.6, np.zeros(100), np.zeros(100)
+    loss, covariance = MarginalLikelihood(Graph.from_adjacency(W), observed), dense.residual_covariance(W, 0.9, 2.0)
+    step = jax.jit(
+        jax.value_and_grad(lambda r, nodes, memory: loss(r, 0.9, 2.0, nodes=nodes, memory=memory), has_aux=True)
+    )
+    counts = []
+    for _ in range(6):
+        batch, fresh, slopes = rng.permutation(100)[:30], rng.normal(size=30), np.zeros(100)
+        (value, memory), found = step(fresh, batch, earlier := memory)
+        counts.append(len(compilations))
+        latest[batch] = fresh
+        slopes[observed] = np.linalg.solve(covariance[observed][:, observed], latest[observed])
+        np.testing.assert_allclose(found, slopes[batch], atol=1e-4)
+        assert value == pytest.approx(-dense.log_density(covariance, np.where(observed, latest, np.nan)), rel=1e-5)
+    assert counts[0] == counts[-1]
+    eager = loss(fresh, 0.9, 2.0, nodes=batch, memory=earlier)
+    np.testing.assert_allclose(np.hstack(eager), np.hstack([value, latest]), rtol=1e-5)
+
+
+def test_bad_batches_and_validation_masks_name_their_cause():
+    graph, observed = Graph.from_adjacency(dense.path(3)), [True, True, False]
+    with pytest.raises(ValueError, match="node 1 is observed too"):
+        MarginalLikelihood(graph, observed, validation=[False, True, True])
+    for settings, message in [
+        ({"nodes": [0]}, "both nodes and memory"),
+        ({"nodes": [0], "memory": np.zeros(2)}, r"memory must be \(3,\)"),
+        ({"nodes": [3], "memory": np.zeros(3)}, "from 0 to 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            MarginalLikelihood(graph, observed)([1.0], 0.5, 1, **settings)
