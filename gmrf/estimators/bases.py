@@ -1,5 +1,6 @@
 """Base predictors that ignore the graph, given the manners of our own estimators."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
+from gmrf.checks import as_numpy
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.data import NodeData
 from gmrf.graph.ids import examples
@@ -19,12 +21,19 @@ from gmrf.summary import Summary
 
 
 def as_base(base: Any) -> GraphEstimator:
-    """An unfitted copy of one of our estimators, a scikit-learn estimator, or predictions made elsewhere."""
+    """An unfitted copy of one of our estimators, a scikit-learn estimator, a function, or predictions."""
     if isinstance(base, type):
         raise TypeError(f"Pass an estimator, such as {base.__name__}(), rather than its class.")
     if isinstance(base, GraphEstimator):
         return clone(base)
-    return RowWise(base) if hasattr(base, "fit") else Given(base)
+    if hasattr(base, "fit"):
+        return RowWise(base)
+    if callable(base) and hasattr(base, "forward"):
+        raise TypeError(
+            f"A {type(base).__name__} cannot be trained from here. Pass a function that takes a training mask, trains "
+            "a new one on those nodes, and returns its predictions for all nodes."
+        )
+    return FromMask(base) if callable(base) else Given(base)
 
 
 def cannot_be_refitted(base: GraphEstimator) -> bool:
@@ -144,16 +153,14 @@ def logistic_weights(
     return weights, biases
 
 
-class Given(GraphEstimator):
-    """Class probabilities or predictions made elsewhere; the latter are shifted to be unbiased on the labels."""
+class _Elsewhere(GraphEstimator):
+    """A base of which only the output is seen: (nodes,) predictions, or (nodes, classes) probabilities."""
 
     task = "auto"
+    values_: np.ndarray
 
-    def __init__(self, predictions: Any) -> None:
-        self.predictions = predictions
-
-    def _fit(self, data: NodeData) -> None:
-        given = self.predictions
+    def _checked(self, data: NodeData, given: Any) -> np.ndarray:
+        given = as_numpy(given)
         if data.classes is not None and isinstance(given, pd.DataFrame) and set(given) == set(data.classes):
             given = given[list(data.classes)]
         values = (node_columns if data.classes is None else checked_probabilities)(
@@ -162,9 +169,42 @@ class Given(GraphEstimator):
         wanted = 1 if data.classes is None else len(data.classes)
         if values.shape[1] != wanted:
             raise ValueError(f"The base's predictions have {values.shape[1]} columns, but y calls for {wanted}.")
-        self.values_ = values.copy() if data.classes is not None else values[:, 0] + np.nanmean(data.y - values[:, 0])
+        return np.array(values[:, 0] if data.classes is None else values)
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if not data.has_inputs_of(self.data_):
             raise ValueError("Predictions made elsewhere do not carry over to another graph or other features.")
         return self.values_.copy()
+
+
+class Given(_Elsewhere):
+    """Class probabilities or predictions made elsewhere; the latter are shifted to be unbiased on the labels."""
+
+    def __init__(self, predictions: Any) -> None:
+        self.predictions = predictions
+
+    def _fit(self, data: NodeData) -> None:
+        values = self._checked(data, self.predictions)
+        self.values_ = values if data.classes is not None else values + np.nanmean(data.y - values)
+
+
+class FromMask(_Elsewhere):
+    """A function that trains a new model on the nodes of a (nodes,) NumPy mask, and gives its output at every node."""
+
+    def __init__(self, function: Callable[[np.ndarray], Any]) -> None:
+        self.function = function
+
+    def __sklearn_clone__(self) -> "FromMask":
+        return FromMask(self.function)  # a deep copy of a method or a `partial` would copy all its data
+
+    def _fit(self, data: NodeData) -> None:
+        if (output := self.function(data.observed.copy())) is None:
+            raise ValueError("The base function returned None. It must return its predictions for all nodes.")
+        self.values_ = self._checked(data, output)
+
+    def ignores_its_mask(self, outputs: list[np.ndarray]) -> bool:
+        """Whether these, for other masks, are all the same as its own, though that varies by node."""
+        return np.ptp(self.values_, axis=0).any() and all(np.array_equal(one, self.values_) for one in outputs)
+
+    def _describe(self) -> Summary:
+        return Summary("", {"function": getattr(self.function, "__name__", type(self.function).__name__)})

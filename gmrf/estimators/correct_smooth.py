@@ -12,7 +12,7 @@ from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import Logistic, as_base
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
-from gmrf.estimators.tuning import fold_predictions, make_folds, smoothed_rows
+from gmrf.estimators.tuning import enough_folds, fold_predictions, make_folds, smoothed_rows
 from gmrf.graph.coupling import single_alpha
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.structure import spectral_embedding, triangle_counts
@@ -27,7 +27,6 @@ GRIDS: dict[str, tuple[Any, ...]] = {
     "scale": (0.0, 1.0, "auto"),
     "smoothing_alpha": (0.0, 0.3, 0.5, 0.65, 0.8, 0.9),
 }
-ENOUGH_HELD_OUT = 5000
 TUNING_RTOL, RTOL = 1e-3, 1e-6
 
 
@@ -38,8 +37,8 @@ class CorrectAndSmooth(GraphEstimator):
     method is safe on graphs whose neighbours disagree. Probabilities are normalised scores, not calibrated.
 
     Args:
-        base: one of our networks, a scikit-learn classifier, or (nodes, classes) probabilities made elsewhere.
-            By default, logistic regression.
+        base: one of our networks, a scikit-learn classifier, (nodes, classes) probabilities made elsewhere, or a
+            function from a (nodes,) training mask to such probabilities. By default, logistic regression.
         correction_alpha, smoothing_alpha, scale: as in `correct_and_smooth`, or "cv" to tune them.
         embedding: the number of spectral coordinates to add to the base's features.
         triangles: whether to add each node's degree and number of triangles.
@@ -76,8 +75,7 @@ class CorrectAndSmooth(GraphEstimator):
         inputs = self._with_structure(data)
         self.base_ = as_base(Logistic() if self.base is None else self.base).fit_data(inputs)
         grids = {name: grid if getattr(self, name) == "cv" else [getattr(self, name)] for name, grid in GRIDS.items()}
-        folds = make_folds(data, self.seed)
-        folds = folds[:, np.cumsum(folds.sum(axis=0)) - folds.sum(axis=0) < ENOUGH_HELD_OUT]
+        folds = enough_folds(make_folds(data, self.seed))
         settings = list(product(*grids.values()))
         chosen, self.stages_ = (0, pd.Series(np.nan, ["base", "corrected", "smoothed"], name="held-out accuracy"))
         if folds.size:

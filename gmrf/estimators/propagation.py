@@ -1,17 +1,21 @@
 """Residual propagation over any base predictor, and label propagation as its simplest case."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
-from gmrf.checks import checked_choice
+from gmrf.checks import check_counts, checked_choice
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base, cannot_be_refitted
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.error_sizes import check_level, quantile
 from gmrf.estimators.joint import TrainsJointly
-from gmrf.estimators.tuning import SIGNED_GRID, best, fold_predictions, make_folds, propagation_errors
+from gmrf.estimators.residual_spread import Spread
+from gmrf.estimators.tuning import SIGNED_GRID, best, enough_folds, fold_predictions, make_folds, propagation_errors
 from gmrf.graph.coupling import checked_alphas
 from gmrf.inference import label_propagation
 from gmrf.learning import fit_correlation
@@ -52,10 +56,12 @@ class _Propagation(GraphEstimator):
             self.beta_ = float(len(known) / squares) if squares > 0 else np.inf
 
     def _spread(self, data: NodeData, base: Any, residuals: np.ndarray) -> np.ndarray:
-        alpha = self.alpha_
-        if isinstance(alpha, dict) and (kinds := data.graph.edge_types) and alpha.keys() > set(kinds):
-            alpha = {kind: alpha[kind] for kind in kinds}  # another graph may lack some types
-        return data.filled(base + label_propagation(data.graph, residuals, alpha))
+        return data.filled(base + label_propagation(data.graph, residuals, self._alpha_on(data)))
+
+    def _alpha_on(self, data: NodeData) -> Any:
+        if isinstance(self.alpha_, dict) and (kinds := data.graph.edge_types) and self.alpha_.keys() > set(kinds):
+            return {kind: self.alpha_[kind] for kind in kinds}  # another graph may lack some types
+        return self.alpha_
 
     def _describe(self) -> Summary:
         fit, facts = self.correlation_, {"alpha": self.alpha_, "beta": self.beta_}
@@ -87,8 +93,8 @@ class ResidualPropagation(_Propagation):
     """Fits a base predictor, and corrects it by spreading its residuals over the graph.
 
     Args:
-        base: one of our estimators, a scikit-learn regressor or pipeline, or (nodes,) predictions made
-            elsewhere. By default, `LinearGraphConvolution()`.
+        base: one of our estimators, a scikit-learn regressor or pipeline, (nodes,) predictions made elsewhere, or
+            a function from a (nodes,) training mask to such predictions. By default, `LinearGraphConvolution()`.
         alpha: "likelihood"; "cv", to cross-validate over `grid`; a number; or a mapping by edge type.
         joint: train the base against the marginal likelihood too: a network, or a linear base by generalised
             least squares.
@@ -99,7 +105,10 @@ class ResidualPropagation(_Propagation):
         base_, alpha_, beta_: the fitted base, and the residuals' precision β(I − αS).
         correlation_: the `CorrelationFit`, if α came from `fit_correlation`.
         held_out_: (nodes,) out-of-fold predictions at the training nodes, if those are used; else None.
+        fold_residuals_: (labels, folds) the residuals of the base without each fold, if the fit made them; else None.
     """
+
+    fold_residuals_: np.ndarray | None = None
 
     def __init__(
         self,
@@ -114,10 +123,43 @@ class ResidualPropagation(_Propagation):
         self.base, self.alpha, self.joint = base, alpha, joint
         self.residuals, self.grid, self.seed = residuals, grid, seed
 
+    def predict(self, graph: Any = None, X: Any = None, y: Any = None, *, return_std: bool = False) -> Any:
+        """The mean for every node; with `return_std`, also the standard deviation, which is 0 at a label.
+
+        With no arguments, this fills in the training graph. Given only `y`, it conditions on those labels
+        instead. Given another graph or other features, it carries the fit over, with `y` or with no labels.
+        """
+        data = self._resolve(graph, X, y)
+        mean = data.indexed(self.predict_data(data))
+        return (mean, data.indexed(self._std(data))) if return_std else mean
+
+    def predict_interval(self, graph: Any = None, X: Any = None, y: Any = None, *, level: float = 0.9) -> Any:
+        """(lower, upper) ends that hold a share `level` of the hidden values. Other arguments: as `predict`.
+
+        The width is calibrated on five folds of the labels. The base is refitted for them, once, if `fit` did not.
+        """
+        check_level(level)
+        data = self._resolve(graph, X, y)
+        mean, std = self.predict_data(data), self._std(data)
+        reach = std * (quantile(self._calibration.errors, level) if self._calibration else 1)
+        return data.indexed(mean - reach), data.indexed(mean + reach)
+
+    def sample(
+        self, seed: int = 0, num_samples: int = 1000, *, graph: Any = None, X: Any = None, y: Any = None
+    ) -> np.ndarray:
+        """(samples, nodes) joint draws, for totals and other functions of many nodes. The rest: as `predict`."""
+        check_counts(num_samples=num_samples)
+        data = self._resolve(graph, X, y)
+        if self._calibration is None:
+            raise ValueError("A single label says nothing about the spread, so nothing can be drawn.")
+        return self.predict_data(data) + self._calibration.draws(data, self._alpha_on(data), seed, num_samples)
+
     def _fit(self, data: NodeData) -> None:
         checked_choice("residuals", self.residuals, RESIDUALS)
         self.base_ = as_base(LinearGraphConvolution() if self.base is None else self.base)
         self.held_out_: np.ndarray | None = None
+        self.fold_residuals_ = None
+        vars(self).pop("_calibration", None)
         if self.joint:
             return self._fit_jointly(data)
         residuals = data.y - self.base_.fit_data(data).predict_data(data)
@@ -127,12 +169,24 @@ class ResidualPropagation(_Propagation):
         if is_fixed or self.residuals == "training" or not folds.size:
             return self._learn(data, residuals)
 
-        by_fold = data.y[:, None] - np.column_stack(fold_predictions(self.base_, data, folds))
+        by_fold = self._without_each_fold(data, folds)
+        self.fold_residuals_ = by_fold[data.observed]
         held_out = np.where(data.observed, np.where(folds, by_fold, 0).sum(axis=1), np.nan)
         if self.residuals == "out-of-fold" or self._held_out_is_better(data, residuals, held_out, by_fold, folds):
             self.held_out_ = data.y - held_out
             return self._learn(data, held_out)
         return self._learn(data, residuals, by_fold)
+
+    def _without_each_fold(self, data: NodeData, folds: np.ndarray) -> np.ndarray:
+        """(nodes, folds) residuals of the base, refitted as it was fitted. A fixed one is out-of-fold already."""
+        if cannot_be_refitted(self.base_):
+            outputs = [self.base_.predict_data(data)] * folds.shape[1]
+        elif self.joint:
+            refit = clone(self).set_params(alpha=self.alpha_)
+            outputs = [refit.fit_data(rest := data.hiding(fold)).base_.predict_data(rest) for fold in folds.T]
+        else:
+            outputs = fold_predictions(self.base_, data, folds)
+        return data.y[:, None] - np.column_stack(outputs)
 
     def _check_fixed_base(self, data: NodeData, residuals: np.ndarray) -> None:
         advice = "At each labelled node, give out-of-fold predictions: those of a model that did not see that label."
@@ -172,6 +226,26 @@ class ResidualPropagation(_Propagation):
         if self.held_out_ is not None and data.has_inputs_of(self.data_):
             unbiased = np.where(np.isnan(self.held_out_), base, self.held_out_)
         return self._spread(data, base, data.y - unbiased)
+
+    def _std(self, data: NodeData) -> np.ndarray:
+        if self._calibration is None:
+            return np.where(data.is_given, 0, np.inf)
+        return self._calibration.std(data, self._alpha_on(data))
+
+    @cached_property
+    def _calibration(self) -> Spread | None:
+        """None for a single label. It waits until it is asked for, as most fits want only the mean."""
+        data = self.data_
+        if not (folds := enough_folds(make_folds(data, self.seed))).size:
+            return None
+        if self.held_out_ is not None:
+            by_fold = np.broadcast_to((data.y - self.held_out_)[:, None], folds.shape)
+        elif self.fold_residuals_ is not None:
+            by_fold = np.full(folds.shape, np.nan)
+            by_fold[data.observed] = self.fold_residuals_[:, : folds.shape[1]]
+        else:
+            by_fold = self._without_each_fold(data, folds)
+        return Spread.learn(data, self.alpha_, folds, by_fold, self.seed)
 
     def _describe(self) -> Summary:
         own, base = super()._describe(), self.base_._describe()

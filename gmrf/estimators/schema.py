@@ -89,7 +89,9 @@ SCHEMA = {
         "scale_ smoothing_alpha_",
     ),
     "LabelPropagation": Kind("estimators.propagation", f"{_PROPAGATION} mean_"),
-    "ResidualPropagation": Kind("estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_"),
+    "ResidualPropagation": Kind(
+        "estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_ fold_residuals_"
+    ),
     **{name: Kind("networks.spatial", _NETWORK) for name in ("GCN", "GIN", "MLP", "SGC")},
     "GraphSAGE": Kind("networks.spatial", f"{_NETWORK} aggregation"),
     "ChebNet": Kind("networks.spectral", f"{_NETWORK} order"),

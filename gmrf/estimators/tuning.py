@@ -1,5 +1,6 @@
 """Cross-validation on the labelled nodes, with one Krylov pass for a whole grid of α."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.bases import FromMask
 from gmrf.estimators.data import NodeData
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
@@ -32,12 +34,24 @@ def make_folds(data: NodeData, seed: int) -> np.ndarray:
     return folds if len(labelled) > 1 else folds[:, :0]
 
 
+def enough_folds(folds: np.ndarray, enough: int = 5000) -> np.ndarray:
+    """The first of them, as many as it takes to hold out `enough` labels."""
+    return folds[:, np.cumsum(folds.sum(axis=0)) - folds.sum(axis=0) < enough]
+
+
 def fold_predictions(fitted: GraphEstimator, data: NodeData, folds: np.ndarray) -> list[np.ndarray]:
     """Predictions for all nodes from a refit without each fold. What `fitted` has tuned is not tuned again."""
     parameters = fitted.get_params(deep=False)
     tuned = [name for name, value in parameters.items() if isinstance(value, str) and value == "cv"]
     model = clone(fitted).set_params(**{name: getattr(fitted, f"{name}_") for name in tuned})
-    return [model.fit_data(rest := data.hiding(fold)).predict_data(rest) for fold in folds.T]
+    outputs = [model.fit_data(rest := data.hiding(fold)).predict_data(rest) for fold in folds.T]
+    if isinstance(fitted, FromMask) and fitted.ignores_its_mask(outputs):
+        warnings.warn(
+            "The base function gave the same output for every mask. If it saw the labels that a mask hid, its errors "
+            "look too small: train a new model on the mask alone. Give fixed predictions as an array.",
+            stacklevel=2,
+        )
+    return outputs
 
 
 def propagation_errors(graph: Graph, residuals: np.ndarray, folds: np.ndarray, grid: Any) -> pd.Series:

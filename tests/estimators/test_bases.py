@@ -8,6 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import gmrf
 from gmrf import CorrectAndSmooth, ResidualPropagation
@@ -100,3 +101,36 @@ def test_scikit_learn_can_tell_regressors_from_classifiers(problem):
     for estimator in regressors + classifiers:
         manners = not is_regressor(estimator), is_classifier(estimator), hasattr(estimator, "predict_proba")
         assert set(manners) == {any(estimator is other for other in classifiers)}
+
+
+def test_a_function_of_a_mask_is_treated_as_a_scikit_learn_base_is(problem):
+    (_, graph, X, y, truth), own, masks = problem, KNeighborsRegressor(30, weights="distance"), []
+
+    def train(mask):
+        masks.append(mask)
+        return own.fit(X[mask], truth[mask]).predict(X)
+
+    found, expected = (ResidualPropagation(base, 0.95).fit(graph, X, y) for base in (train, own))
+    assert found.summary()["residuals"] == "out-of-fold"
+    np.testing.assert_array_equal(found.predict_interval(), expected.predict_interval())
+    np.testing.assert_array_equal(np.sum(masks, axis=0), 5 * ~np.isnan(y))  # all the labels, then four folds of five
+
+
+def test_correct_and_smooth_tunes_a_function_on_labels_that_it_did_not_see(problem):
+    (_, graph, X, y, truth), own = problem, KNeighborsClassifier(5, weights="distance")
+    classes = np.where(truth > 5, "high", "low")
+    found, expected = (
+        CorrectAndSmooth(base, 0.9, scale=1.0).fit(graph, X, np.where(np.isnan(y), None, classes))
+        for base in (lambda mask: own.fit(X[mask], classes[mask]).predict_proba(X), own)
+    )
+    assert found.stages_["base"] < 0.9
+    np.testing.assert_array_equal(found.predict_proba(), expected.predict_proba())
+
+
+def test_a_faulty_function_is_told_why(problem):
+    _, graph, X, y, _ = problem
+    with pytest.warns(UserWarning, match="same output for every mask"):
+        ResidualPropagation(lambda mask: X[:, 0], 0.5).fit(graph, None, y)
+    for function, message in (lambda mask: None, "returned None"), (lambda mask: y[mask], "one row for each"):
+        with pytest.raises(ValueError, match=message):
+            ResidualPropagation(function).fit(graph, None, y)
