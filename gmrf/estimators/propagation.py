@@ -159,7 +159,7 @@ class ResidualPropagation(_Propagation):
         self.base_ = as_base(LinearGraphConvolution() if self.base is None else self.base)
         self.held_out_: np.ndarray | None = None
         self.fold_residuals_ = None
-        vars(self).pop("_calibration", None)
+        self.__dict__.pop("_calibration", None)
         if self.joint:
             return self._fit_jointly(data)
         residuals = data.y - self.base_.fit_data(data).predict_data(data)

@@ -37,10 +37,8 @@ class Spread:
             errors, is_cut_off = np.abs(residuals - posterior.mean), _is_cut_off(data.graph, rest)
             parts.append(np.array([residuals, errors, posterior.std(seed=seed), is_cut_off])[:, fold])
         residuals, errors, unit_std, is_cut_off = np.hstack(parts)
-        scale, blind = (
-            _root_mean_square((errors / unit_std)[is_cut_off == is_cut_off.min()]),
-            _root_mean_square(residuals),
-        )
+        judges = is_cut_off == is_cut_off.min()  # those with a path to a label, if any has one
+        scale, blind = _root_mean_square((errors / unit_std)[judges]), _root_mean_square(residuals)
         std = np.maximum(scale * unit_std, blind * is_cut_off)
         return cls(scale, blind, errors / np.where(std > 0, std, 1), seed)
 
