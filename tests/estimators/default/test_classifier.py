@@ -179,8 +179,9 @@ def test_labels_picked_by_class_do_not_make_the_classes_equally_common():
     graph, rng = gmrf.synthetic.grid(30, 30), np.random.default_rng(0)
     truth = rng.random(900) < 0.15
     y = np.where(pd.Series(rng.random(900)).groupby(truth).rank() <= 40, truth, np.nan)
-    chances = GraphClassifier().fit(graph, 3 * truth + rng.normal(size=900), y).predict_proba()[np.isnan(y), 1]
-    assert chances.mean() == pytest.approx(truth[np.isnan(y)].mean(), abs=0.04)
+    X, uneven = 3 * truth + rng.normal(size=900), np.where(np.arange(900) == np.nanargmax(y), np.nan, y)
+    picked, as_found = (GraphClassifier().fit(graph, X, each).predict_proba()[np.isnan(y), 1] for each in (y, uneven))
+    assert abs(picked.mean() - truth.mean()) < abs(as_found.mean() - truth.mean()) / 2
 
 
 def test_each_edge_type_gets_its_own_sign():
