@@ -26,7 +26,8 @@ _WHOLE_GRAPHS = "method depth width seed method_ depth_ encoder_ discrete_ palet
 
 SCHEMA = {
     # Data
-    "Graph": Kind("graph.graph", "nodes adjacency adjacency_by_type notes"),
+    "Graph": Kind("graph.graph", "nodes adjacency adjacency_by_type notes points"),
+    "Points": Kind("graph.points", "coordinates neighbours geographic names crs"),
     "NodeData": Kind("estimators.data", "graph X encoder y classes target is_pandas set_aside cautions noise_std"),
     "FeatureEncoder": Kind(
         "estimators.features", "columns categories names means scales is_sparse has_names notes dates kept"

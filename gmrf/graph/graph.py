@@ -18,7 +18,8 @@ from scipy import sparse
 from gmrf.checks import unmasked
 from gmrf.graph import build, convert
 from gmrf.graph.ids import as_nodes, examples, locate
-from gmrf.graph.points import from_coordinates
+from gmrf.graph.points import Points, from_coordinates
+from gmrf.graph.shapes import from_geometries
 
 
 class GraphWarning(UserWarning):
@@ -38,12 +39,14 @@ class Graph:
         adjacency: W, symmetric float64 CSR with sorted int32 indices, summed over the edge types.
         adjacency_by_type: Wₜ for each edge type; empty if the edges have no types.
         notes: what was dropped, merged or made undirected on the way in.
+        points: where the nodes lie, if the graph was built from points.
     """
 
     nodes: pd.Index
     adjacency: sparse.csr_array
     adjacency_by_type: dict[Hashable, sparse.csr_array] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    points: Points | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.nodes, pd.Index) and isinstance(self.adjacency, sparse.csr_array)):
@@ -138,7 +141,16 @@ class Graph:
         `geographic` points are (longitude, latitude) in degrees. A DataFrame's index gives the ids, and its columns
         called lon and lat, or the like, are taken as such in either order, unless `geographic` is False.
         """
-        return cls._build(from_coordinates(points, neighbours, nodes, geographic))
+        return cls._build(*from_coordinates(points, neighbours, nodes, geographic))
+
+    @classmethod
+    def from_geometries(cls, geometries: Any, contiguity: str = "queen", neighbours: int = 8) -> Graph:
+        """A graph of a GeoSeries or a GeoDataFrame, whose index gives the ids.
+
+        Polygons and lines are joined if they share a vertex ("queen"), a side ("rook") or any point ("intersects").
+        Points are joined to their nearest `neighbours`, on the sphere if the CRS is in degrees or spans the world.
+        """
+        return cls._build(*from_geometries(geometries, contiguity, neighbours))
 
     @classmethod
     def from_networkx(cls, network: Any, weight: str | None = "weight", edge_type: str | None = None) -> Graph:
@@ -156,7 +168,7 @@ class Graph:
         return cls._build(convert.from_libpysal(weights))
 
     @classmethod
-    def _build(cls, edges: build.Edges) -> Graph:
+    def _build(cls, edges: build.Edges, points: Points | None = None) -> Graph:
         nodes, pairs, weights, types, directed, notes = edges
         if not len(nodes):
             raise ValueError("A graph needs at least one node.")
@@ -178,7 +190,7 @@ class Graph:
         notes += tuple(note.format(tidied[kind]) for kind, note in build.NOTES.items() if kind in tidied)
         if edges.notes or tidied.keys() - {"repeated"}:
             warnings.warn(" ".join(notes), GraphWarning, stacklevel=3)
-        return cls(nodes, adjacency, by_type, notes)
+        return cls(nodes, adjacency, by_type, notes, points)
 
     def to_adjacency(self) -> sparse.csr_array:
         """A copy of W that is the caller's to change."""

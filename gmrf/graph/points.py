@@ -1,6 +1,7 @@
 """Edges between points that lie near each other."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,54 @@ _DEGREES = [
 ]
 
 
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Where a graph's nodes lie, and how they were joined, so that others can be joined in the same way.
+
+    Attributes:
+        coordinates: (nodes, dimensions); NaN for a node that has no place.
+        geographic: whether they are (longitude, latitude) in degrees.
+        names: of the table's columns that they came from.
+        crs: as WKT, if they came from shapes that had one.
+    """
+
+    coordinates: np.ndarray
+    neighbours: int
+    geographic: bool
+    names: tuple[Any, ...] = ()
+    crs: str | None = None
+
+    def edges(self) -> Edges:
+        from scipy.spatial import KDTree
+
+        placed, count = np.flatnonzero(np.isfinite(self.coordinates).all(axis=1)), int(self.neighbours)
+        most = min(len(placed) - 1, MAX_EDGES // max(len(placed), 1))
+        if count != self.neighbours or not 1 <= count <= most:
+            raise ValueError(
+                f"With {len(placed):,} points, neighbours must be from 1 to {most:,}, not {self.neighbours}."
+            )
+        points = _on_sphere(self.coordinates[placed]) if self.geographic else self.coordinates[placed]
+        _, nearest = KDTree(points).query(points, count + 1, workers=-1)
+        is_self = nearest == np.arange(len(placed))[:, None]
+        is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
+        ends, size = (np.repeat(placed, count), placed[nearest[~is_self]]), len(self.coordinates)
+        chosen = sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(size, size))
+        return Edges.of_matrix((chosen + chosen.T).tocoo())
+
+
 def longitude_and_latitude(table: pd.DataFrame) -> list[Any]:
     """The names of those two columns, if the table has one of each."""
     found = [[name for name in table.columns if pattern.fullmatch(str(name).strip())] for pattern in _DEGREES]
     return [names[0] for names in found] if all(len(names) == 1 for names in found) else []
 
 
-def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool | None) -> Edges:
-    from scipy.spatial import KDTree
+def may_be_degrees(coordinates: np.ndarray) -> bool:
+    """Whether (nodes, 2) numbers lie within the range of longitude and latitude, and are not a lattice's."""
+    known = coordinates[np.isfinite(coordinates).all(axis=1)]
+    return bool((abs(known) <= [360, 90]).all() and (known % 1).any())
 
+
+def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool | None) -> tuple[Edges, Points]:
     notes: tuple[str, ...] = ()
     if isinstance(points, pd.DataFrame):
         if nodes is not None:
@@ -35,28 +75,30 @@ def from_coordinates(points: Any, neighbours: int, nodes: Any, geographic: bool 
             if len(others := points.columns.drop(names)):
                 notes = (f"Joined the points by {examples(names)} on the sphere, and left out {examples(others)}.",)
             points, geographic = points[names], True
-    points = np.asarray(unmasked(points), np.float64)
-    if points.ndim != 2 or (geographic and points.shape[1] != 2):
-        raise ValueError(f"points must have shape (nodes, {2 if geographic else 'dimensions'}), not {points.shape}.")
-    if not np.isfinite(points).all():
-        raise ValueError(f"Row {np.isfinite(points).all(axis=1).argmin()} of the points is missing or infinite.")
-    size = len(points)
-    most = min(size - 1, MAX_EDGES // max(size, 1))
-    if neighbours != int(neighbours) or not 1 <= neighbours <= most:
-        raise ValueError(f"With {size:,} points, neighbours must be from 1 to {most:,}, not {neighbours}.")
-    if geographic:
-        if (abs(points[:, 1]) > 90).any():
-            raise ValueError(
-                "Geographic points are (longitude, latitude) in degrees, but a latitude exceeds 90. "
-                "For projected points, pass geographic=False."
-            )
-        longitude, latitude = np.radians(points.T)
-        radius = np.cos(latitude)
-        points = np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
+    coordinates = checked_coordinates(points, 2 if geographic else None)
+    kept = Points(coordinates, neighbours, bool(geographic), tuple(getattr(points, "columns", ())))
+    return kept.edges().named(nodes)._replace(notes=notes), kept
 
-    _, nearest = KDTree(points).query(points, int(neighbours) + 1, workers=-1)
-    is_self = nearest == np.arange(size)[:, None]
-    is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
-    sources = np.repeat(np.arange(size), int(neighbours))
-    chosen = sparse.csr_array((np.ones(len(sources), bool), (sources, nearest[~is_self])), shape=(size, size))
-    return Edges.of_matrix((chosen + chosen.T).tocoo()).named(nodes)._replace(notes=notes)
+
+def checked_coordinates(points: Any, dimensions: int | None) -> np.ndarray:
+    try:
+        coordinates = np.array(unmasked(points), np.float64)
+    except TypeError:
+        raise ValueError("points must hold numbers. For shapes, use Graph.from_geometries.") from None
+    if coordinates.ndim != 2 or dimensions not in (None, coordinates.shape[1]):
+        raise ValueError(f"points must have shape (nodes, {dimensions or 'dimensions'}), not {coordinates.shape}.")
+    if not (is_finite := np.isfinite(coordinates).all(axis=1)).all():
+        node = f" (node {points.index[is_finite.argmin()]})" if isinstance(points, pd.DataFrame) else ""
+        raise ValueError(f"Row {is_finite.argmin()} of the points{node} is missing or infinite.")
+    return coordinates
+
+
+def _on_sphere(degrees: np.ndarray) -> np.ndarray:
+    if (abs(degrees[:, 1]) > 90).any():
+        raise ValueError(
+            "Geographic points are (longitude, latitude) in degrees, but a latitude exceeds 90. "
+            "For projected points, pass geographic=False."
+        )
+    longitude, latitude = np.radians(degrees.T)
+    radius = np.cos(latitude)
+    return np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
