@@ -15,11 +15,12 @@ from gmrf.graph.ids import as_ids, as_nodes, check_size, locate
 Parts = dict[Hashable, sparse.csr_array]  # W for each edge type, or under None if the edges have no types
 
 
-def optional(package: str, purpose: str) -> Any:
+def optional(package: str, purpose: str, extra: str | None = None) -> Any:
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
-        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+        source = f", from the extra gmrf[{extra}]" if extra else ""
+        raise ImportError(f"{purpose} needs {package}{source}: pip install {package}") from error
 
 
 def from_adjacency(W: Any, nodes: Any) -> Edges:

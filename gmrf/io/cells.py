@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -31,6 +32,8 @@ class TableOptions:
         header: whether the first row names the columns. Without one they are called 1, 2, 3 and so on.
         sheet: the name of a workbook's sheet.
         missing: the words that mean "unknown", as an empty cell does. They never apply to ids.
+        layer: the name of a GeoPackage's layer.
+        crs: that of a map, such as "EPSG:4326", if its file has none or a wrong one. Nothing is reprojected.
     """
 
     encoding: str = "utf-8"
@@ -40,6 +43,8 @@ class TableOptions:
     header: bool | None = None
     sheet: str | None = None
     missing: Collection[str] = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+    layer: str | None = None
+    crs: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -62,6 +67,7 @@ class Cells:
         line: the line of a label in the frame's index. It is slow, so only for messages.
         title_line: that of a lone cell just above the table, which may be a title or a broken row.
         is_typed: for a sheet, which cells hold numbers rather than text.
+        shapes: for a map, a GeoSeries in the rows of the frame.
     """
 
     path: Path
@@ -71,6 +77,7 @@ class Cells:
     title_line: int | None = None
     has_header: bool = False
     is_typed: pd.DataFrame | None = None
+    shapes: Any = None
 
     def pruned(self) -> Cells:
         """Without its empty rows and columns. With no header, the columns are then called 1, 2, 3 and so on."""

@@ -13,6 +13,7 @@ from gmrf.graph.ids import as_nodes
 from gmrf.io import ogb, spatial
 from gmrf.io.cells import TableOptions
 from gmrf.io.edge_lists import Column, edge_cells, read_edges
+from gmrf.io.maps import MAPS
 from gmrf.io.matrices import matrix_in, read_arrays, read_matrix
 from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
 from gmrf.io.tables import BINARY_TABLES, read_cells
@@ -50,7 +51,11 @@ def listed_edges(
 ) -> Edges:
     """The edges as the file lists them, before a graph merges and reorders them."""
     refuse_unread_formats(path)
-    kind = file_format(path)
+    if (kind := file_format(path)) in MAPS:
+        raise ValueError(
+            f"{path} ({kind}) is not read as edges. If it is a map, give it alone to gmrf predict, fit or compare, "
+            "or use Graph.from_geometries(read_nodes(path))."
+        )
     data = b"" if kind in (*BINARY_TABLES, "folder", ".mtx", ".npz") else read_utf8(path, options.encoding)
     if kind == ".gwt":
         return spatial.read_gwt(path, data, options, nodes, weight, edge_type)

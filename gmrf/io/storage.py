@@ -14,12 +14,12 @@ _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open
 
 _NOT_READ = {
     "an ArcGIS weights file": (".swm", "Open it with libpysal, and use Graph.from_libpysal or save it as .gal."),
-    "a dBase table": (".dbf", ""),
-    "a map": (".shp .gpkg .geojson .kml", "Build its graph with libpysal, and save its table as .csv."),
+    "a dBase table": (".dbf", "If it belongs to a shapefile, give the .shp file."),
+    "a map format": (".kml .kmz .fgb .topojson", "Save it as a GeoPackage (.gpkg)."),
     "a graph format": (".graphml .gml .gexf .dot", "Open it with NetworkX, and use Graph.from_networkx."),
     "a workbook": (".xls .xlsb .ods .numbers", ""),
     "an archive": (".zip .7z .tar .tgz .zst", "Unpack it first."),
-    "a document": (".json .jsonl .xml .html .pdf .docx", ""),
+    "a document": (".jsonl .xml .html .pdf .docx", ""),
     "a data format": (".feather .arrow .npy .h5 .mat .pkl .pickle .pt .rds .rda .rdata .dta .sav .sqlite .db", ""),
 }
 

@@ -1,4 +1,4 @@
-"""The one table reader: text, a workbook, Parquet or an OGB folder, as `Cells`."""
+"""The one table reader: text, a workbook, Parquet, a map or an OGB folder, as `Cells`."""
 
 import io
 import warnings
@@ -9,8 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from gmrf.graph.shapes import without_shapes
 from gmrf.io import ogb
 from gmrf.io.cells import SAMPLE, Cells, TableOptions, count_titles
+from gmrf.io.maps import MAPS, read_layer
 from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
 from gmrf.io.text import StaysText, text_cells
 
@@ -30,6 +32,9 @@ def read_cells(path: Path, options: TableOptions, subject: str, stays_text: Stay
             return Cells(path, options, _read_parquet(path), has_header=True)
         case ".xlsx" | ".xlsm":
             return _sheet_cells(path, options, subject)
+        case kind if kind in MAPS:
+            layer = read_layer(path, options)
+            return Cells(path, options, without_shapes(layer), has_header=True, shapes=layer.geometry)
         case ".npz" | ".mtx" | ".gal" | ".gwt" as kind:
             raise ValueError(f"{path} is a graph or a matrix ({kind}), not a table of {subject}.")
     return text_cells(path, read_utf8(path, options.encoding), options, stays_text)

@@ -8,7 +8,9 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from gmrf.atomic import PathLike, atomic_write
+from gmrf.graph.shapes import shapes_of
 from gmrf.io.columns import NUMBER
+from gmrf.io.maps import MAPS, write_map
 from gmrf.io.storage import file_format
 
 _TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".out", ".tmp", ".edges", ".edgelist", ".zip")
@@ -19,10 +21,14 @@ _EXCEL_ROWS = 2**20
 def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
     """Write `frame`, ids first, as Parquet, Excel, TSV or CSV by the extension; to a stream, as CSV.
 
-    The file appears whole or not at all. Text that a spreadsheet would run as a formula gets a leading
-    apostrophe in CSV and TSV, which `read_nodes` and `read_graph` remove again.
+    A GeoDataFrame keeps its shapes in a .gpkg or a .geojson. The file appears whole or not at all. Text that a
+    spreadsheet would run as a formula gets a leading apostrophe in CSV and TSV, which `read_nodes` and `read_graph`
+    remove again.
     """
     table = frame.rename_axis(frame.index.name or "node").reset_index()
+    if isinstance(path, str | os.PathLike) and shapes_of(frame) is not None and file_format(Path(path)) in MAPS:
+        write_map(table, Path(path))
+        return
     if not isinstance(path, str | os.PathLike):
         _without_formulas(table).to_csv(path, index=False, lineterminator="\n")
         return
