@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse
 from gmrf.estimators.dates import as_days, date_format, wild_dates
 from gmrf.graph import Graph
 from gmrf.graph.ids import examples
+from gmrf.graph.shapes import without_shapes
 from gmrf.graph.values import node_columns
 from gmrf.graph.wild_values import blanked, listing, reported
 
@@ -117,10 +118,13 @@ class FeatureEncoder:
 
 
 def feature_table(graph: Graph, X: Any) -> Any:
-    """A copy of X in the graph's order: a DataFrame, a CSR matrix or a (nodes, features) float array."""
+    """A copy of X in the graph's order: a DataFrame, a CSR matrix or a (nodes, features) float array.
+
+    The shapes of a map are no feature, and are left out.
+    """
     if X is None:
         return np.empty((graph.num_nodes, 0))
-    X = graph.align(X.to_frame() if isinstance(X, pd.Series) else X, "X")
+    X = graph.align(without_shapes(X.to_frame() if isinstance(X, pd.Series) else X), "X")
     if issparse(X):
         X = csr_array(X, dtype=np.float64, copy=True)
         X.sum_duplicates()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gmrf.checks import check_counts, checked_choice
+from gmrf.graph.shapes import without_shapes
 from gmrf.latent import scores
 from gmrf.latent.averaging import Average, CountAverage
 from gmrf.latent.families import FAMILIES
@@ -191,6 +192,7 @@ class LatentFit:
 
     def _on(self, table: pd.DataFrame | None) -> tuple[Solver, Targets, pd.DataFrame]:
         """Other rows join the fitted ones, with no outcome, as they may bring latent values of their own."""
+        table = without_shapes(table)
         if table is None or (table.index.equals(self.table.index) and table.equals(self.table)):
             return self._solver, self._solver.problem.predictor, self.table
         problem = self.model._problem(self.table, self.outcome, self.noise_std, self.sizes, table)

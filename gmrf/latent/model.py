@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gmrf.checks import checked_choice
+from gmrf.graph.shapes import without_shapes
 from gmrf.latent.families import FAMILIES, Counts
 from gmrf.latent.fit import LatentFit
 from gmrf.latent.nested import Nest
@@ -102,7 +103,8 @@ class LatentModel:
         taken = {family.size, *["noise_std"] * family.has_noise}
         if strangers := [name for name, value in given.items() if value is not None and name not in taken]:
             raise ValueError(f"The {self.family} family takes {' and '.join(sorted(taken))}, not {strangers[0]}.")
-        return table.copy(deep=False), by_row(noise_std, table), by_row(trials if exposure is None else exposure, table)
+        table = without_shapes(table).copy(deep=False)
+        return table, by_row(noise_std, table), by_row(trials if exposure is None else exposure, table)
 
     def _problem(
         self, table: pd.DataFrame, outcome: Any, noise_std: Any, sizes: Any = None, new: pd.DataFrame | None = None

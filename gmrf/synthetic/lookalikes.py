@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from gmrf.graph import Graph
+from gmrf.graph.shapes import without_shapes
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.graph.wild_values import blanked
 from gmrf.inference.conditioning import condition, in_model_order
@@ -36,7 +37,7 @@ def lookalike(graph: Graph | Model, table: Any, seed: int = 0) -> Any:
         return _from_model(graph, table, *seeds.generate_state(2).tolist())
     if not isinstance(graph, Graph):
         raise TypeError(f"Expected a gmrf.Graph or a model, not {type(graph).__name__}.")
-    table = table.toarray() if issparse(table) else table
+    table = table.toarray() if issparse(table) else without_shapes(table)
     frame = pd.DataFrame(graph.align(table, "table")).set_axis(graph.nodes)
     columns = [_Column.of(graph, values) for _, values in frame.items()]
     widths = [column.width for column in columns]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 from gmrf.graph import Graph
+from gmrf.graph.shapes import without_shapes
 
 
 def disjoint_union(graphs: Sequence[Graph]) -> tuple[csr_array, np.ndarray]:
@@ -29,7 +30,7 @@ def joined_features(graphs: Sequence[Graph], features: Sequence[Any] | None) -> 
     if len(features) != len(graphs):
         raise ValueError(f"There are {len(graphs):,} graphs, but features for {len(features):,}.")
     parts = [
-        graph.align(own.toarray() if issparse(own) else own, f"The feature table of graph {number}")
+        graph.align(own.toarray() if issparse(own) else without_shapes(own), f"The feature table of graph {number}")
         for number, (graph, own) in enumerate(zip(graphs, features, strict=True))
     ]
     layouts = [set(part.columns) if isinstance(part, pd.DataFrame) else np.shape(part)[1:] for part in parts]
