@@ -3,12 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.new_nodes import predict_new
 from gmrf.graph import Graph
 from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
@@ -67,6 +69,20 @@ class GraphEstimator(TaskEstimator):
         """(nodes, classes) probabilities, in the order of `classes_`. The arguments are those of `predict`."""
         data = self._resolve(graph, X, y)
         return data.indexed(self.predict_data(data), self.classes_)
+
+    def predict_new(self, X: Any = None, *, points: Any = None, edges: Any = None, level: float = 0.9) -> pd.DataFrame:
+        """For nodes that the fit never saw, from their features X and the training labels around them.
+
+        Args:
+            points: where they lie, if the graph was built from points. By default, X's shapes or coordinates.
+            edges: instead, (edges, 2) ids that join them to the fitted nodes and to each other; or a `Graph` that has
+                those edges, with any weights and types.
+
+        Returns:
+            A row for each new node, with X's shapes if it has any: the `prediction` and, if the estimator has them,
+            its `std` and its interval at `level`, from `lower` to `upper`, or its `probability`.
+        """
+        return predict_new(self, self._resolve(None, None, None), X, points, edges, level)
 
     @boundary
     def predict_data(self, data: NodeData) -> np.ndarray:

@@ -59,12 +59,18 @@ class NodeData:
         (table, cautions), labels = without_wild_cells(graph, feature_table(graph, X)), _labels(graph, y, classes)
         if np.isnan(labels).all():
             raise ValueError("y has no known value, so there is nothing to learn from.")
+        _refuse_y_in_X(graph, table, y)
         encoder = FeatureEncoder.fit(graph, table)
         data = cls(graph, table, encoder, labels, classes, getattr(y, "name", None), _is_pandas(X, y), None, cautions)
         return data._without_wild_labels()
 
     def updated(self, graph: Graph | None, X: Any, y: Any) -> "NodeData":
         """For prediction: the same encoding on new data. The labels carry over only if nothing else is new."""
+        if not isinstance(graph, Graph | None):
+            raise TypeError(
+                f"The first argument must be a graph, not {type(graph).__name__}. For new nodes or points, call "
+                "predict_new(X). For other features of the same nodes, call predict(X=X)."
+            )
         data = self
         if X is not None or graph not in (None, self.graph):
             graph = graph or self.graph
@@ -85,7 +91,10 @@ class NodeData:
                 data = replace(self, is_pandas=is_pandas, cautions=data.cautions)
         if y is None:
             return data
-        return data.with_labels(_labels(data.graph, y, self.classes), set_aside=None)._without_wild_labels()
+        data = data.with_labels(_labels(data.graph, y, self.classes), set_aside=None)._without_wild_labels()
+        if self.noise_std is None or not data.extends(self):
+            return data
+        return data.with_labels(data.y, noise_std=np.pad(self.noise_std, (0, len(data.y) - len(self.y))))
 
     def _has_values_of(self, other: "NodeData") -> bool:
         return _are_equal(self.graph, other.graph) and _have_equal_cells(self.features, other.features)
@@ -134,6 +143,12 @@ class NodeData:
     def has_inputs_of(self, other: "NodeData") -> bool:
         """Whether the two differ in their labels at most."""
         return self.graph is other.graph and self.X is other.X
+
+    def extends(self, other: "NodeData") -> bool:
+        """Whether it has the other's nodes with their labels, followed by more."""
+        size = other.graph.num_nodes
+        is_longer = self.graph.num_nodes > size and self.graph.nodes[:size].equals(other.graph.nodes)
+        return is_longer and np.array_equal(self.y[:size], other.y, equal_nan=True)
 
     def hiding(self, nodes: np.ndarray) -> "NodeData":
         """Without the labels at `nodes`, a mask or positions."""
@@ -197,6 +212,14 @@ def holds_classes(y: Any) -> bool:
     labels = y if isinstance(y, pd.Series) else pd.Series(np.ravel(np.asarray(unmasked(y))))
     kind = infer_dtype(labels, skipna=True)
     return labels.dtype == object if kind == "integer" else kind not in ("floating", "mixed-integer-float", "empty")
+
+
+def _refuse_y_in_X(graph: Graph, X: Any, y: Any) -> None:
+    """A whole table is easily passed as X. Its copy of y would explain every label, and say nothing at the gaps."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and isinstance(y.name, str) and y.name in X):
+        return
+    if (labels := graph.align(y, "y")).hasnans and labels.equals(X[y.name]):
+        raise ValueError(f"y is also a column of X. Leave it out: X.drop(columns={y.name!r}).")
 
 
 def _label_series(graph: Graph, y: Any) -> pd.Series:

@@ -38,19 +38,35 @@ class Points:
     def edges(self) -> Edges:
         from scipy.spatial import KDTree
 
-        placed, count = np.flatnonzero(np.isfinite(self.coordinates).all(axis=1)), int(self.neighbours)
+        placed, count = self._placed, int(self.neighbours)
         most = min(len(placed) - 1, MAX_EDGES // max(len(placed), 1))
         if count != self.neighbours or not 1 <= count <= most:
             raise ValueError(
                 f"With {len(placed):,} points, neighbours must be from 1 to {most:,}, not {self.neighbours}."
             )
-        points = _on_sphere(self.coordinates[placed]) if self.geographic else self.coordinates[placed]
-        _, nearest = KDTree(points).query(points, count + 1, workers=-1)
-        is_self = nearest == np.arange(len(placed))[:, None]
+        tree = KDTree(self._in_space(self.coordinates[placed]))
+        order = tree.indices  # in which each query finds the last one's cells in the cache
+        _, nearest = tree.query(tree.data[order], count + 1, workers=-1)
+        is_self = nearest == order[:, None]
         is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
-        ends, size = (np.repeat(placed, count), placed[nearest[~is_self]]), len(self.coordinates)
+        ends, size = (np.repeat(placed[order], count), placed[nearest[~is_self]]), len(self.coordinates)
         chosen = sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(size, size))
         return Edges.of_matrix((chosen + chosen.T).tocoo())
+
+    def are_beyond_reach(self, others: np.ndarray) -> np.ndarray:
+        """Which of some other coordinates lie further from all these points than any edge among them is long."""
+        from scipy.spatial import KDTree
+
+        tree = KDTree(self._in_space(self.coordinates[self._placed]))
+        longest = tree.query(tree.data, [int(self.neighbours) + 1], workers=-1)[0].max()
+        return tree.query(self._in_space(others), workers=-1)[0] > longest
+
+    @property
+    def _placed(self) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self.coordinates).all(axis=1))
+
+    def _in_space(self, coordinates: np.ndarray) -> np.ndarray:
+        return _on_sphere(coordinates) if self.geographic else coordinates
 
 
 def longitude_and_latitude(table: pd.DataFrame) -> list[Any]:

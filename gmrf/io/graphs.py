@@ -13,7 +13,7 @@ from gmrf.graph.ids import as_nodes
 from gmrf.io import ogb, spatial
 from gmrf.io.cells import TableOptions
 from gmrf.io.edge_lists import Column, edge_cells, read_edges
-from gmrf.io.maps import MAPS
+from gmrf.io.maps import is_map
 from gmrf.io.matrices import matrix_in, read_arrays, read_matrix
 from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
 from gmrf.io.tables import BINARY_TABLES, read_cells
@@ -51,7 +51,8 @@ def listed_edges(
 ) -> Edges:
     """The edges as the file lists them, before a graph merges and reorders them."""
     refuse_unread_formats(path)
-    if (kind := file_format(path)) in MAPS:
+    kind = file_format(path)
+    if is_map(path):
         raise ValueError(
             f"{path} ({kind}) is not read as edges. If it is a map, give it alone to gmrf predict, fit or compare, "
             "or use Graph.from_geometries(read_nodes(path))."

@@ -13,7 +13,7 @@ ID_NAMES = ("node", "node_id", "id")
 LIKE_AN_ID = re.compile(
     r"(?i)(?!parent)((.*[_ .]|geo)?(id|fips)|.*(?-i:[a-z]I[dD])|.+[_ .]code|county|tract|zip|ward|station|site)\d*"
 )
-_LIKE_A_MAPS_ID = re.compile(r"(?i)|(f|g|object|area|poly)id|.*fips.*|(geo)?code|name")
+_LIKE_A_MAPS_ID = re.compile(r"(?i)|(f|g|object|area|poly)id|.*fips.*|(geo)?code|(.*_|area)?key|name")
 
 
 def node_ids(cells: Cells, id_column: str | None, coordinates: list[str], repeats: bool) -> pd.Index:

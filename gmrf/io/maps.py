@@ -15,8 +15,9 @@ from gmrf.atomic import atomic_write
 from gmrf.graph.convert import optional
 from gmrf.graph.points import longitude_and_latitude
 from gmrf.io.cells import TableOptions
+from gmrf.io.storage import file_format
 
-MAPS = (".gpkg", ".shp", ".geojson", ".json")
+_MAPS = (".gpkg", ".shp", ".geojson", ".json")
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
 # With gaps, NumPy's types would make floats of these, and lose the digits of long ids.
 _NULLABLE = {
@@ -25,6 +26,10 @@ _NULLABLE = {
     pa.int64(): pd.Int64Dtype(),
     pa.bool_(): pd.BooleanDtype(),
 }
+
+
+def is_map(path: Path) -> bool:
+    return file_format(path) in _MAPS
 
 
 def read_layer(path: Path, options: TableOptions) -> Any:
@@ -85,8 +90,8 @@ def unused_name(name: str, taken: Iterable[Any], prefix: str = "_") -> str:
 def check_map_output(path: Path, shapes: Any) -> None:
     """Refuse to write a map in a way that would lose some of it, or of the file that is there."""
     if (kind := path.suffix.lower()) not in _DRIVERS:
-        reason = " A shapefile would cut names and text short." if kind == ".shp" else ""
-        raise ValueError(f"Cannot write {path}: a map is written as .gpkg or .geojson.{reason}")
+        reason = "a shapefile would cut names and text short" if kind == ".shp" else "a table is not written as JSON"
+        raise ValueError(f"Cannot write {path}: {reason}. For a map, write a .gpkg or a .geojson.")
     if shapes is None:
         raise ValueError(f"Cannot write {path}: there are no shapes or coordinates. Write a .csv instead.")
     if kind == ".geojson" and (shapes.crs is None or shapes.crs.to_epsg() is None) and shapes.crs != "OGC:CRS84":

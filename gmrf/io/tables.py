@@ -12,7 +12,7 @@ import pandas as pd
 from gmrf.graph.shapes import without_shapes
 from gmrf.io import ogb
 from gmrf.io.cells import SAMPLE, Cells, TableOptions, count_titles
-from gmrf.io.maps import MAPS, read_layer
+from gmrf.io.maps import is_map, read_layer
 from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
 from gmrf.io.text import StaysText, text_cells
 
@@ -32,7 +32,7 @@ def read_cells(path: Path, options: TableOptions, subject: str, stays_text: Stay
             return Cells(path, options, _read_parquet(path), has_header=True)
         case ".xlsx" | ".xlsm":
             return _sheet_cells(path, options, subject)
-        case kind if kind in MAPS:
+        case _ if is_map(path):
             layer = read_layer(path, options)
             return Cells(path, options, without_shapes(layer), has_header=True, shapes=layer.geometry)
         case ".npz" | ".mtx" | ".gal" | ".gwt" as kind:

@@ -10,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from gmrf.atomic import PathLike, atomic_write
 from gmrf.graph.shapes import shapes_of
 from gmrf.io.columns import NUMBER
-from gmrf.io.maps import MAPS, write_map
+from gmrf.io.maps import is_map, write_map
 from gmrf.io.storage import file_format
 
 _TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".out", ".tmp", ".edges", ".edgelist", ".zip")
@@ -26,7 +26,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
     remove again.
     """
     table = frame.rename_axis(frame.index.name or "node").reset_index()
-    if isinstance(path, str | os.PathLike) and shapes_of(frame) is not None and file_format(Path(path)) in MAPS:
+    if isinstance(path, str | os.PathLike) and shapes_of(frame) is not None and is_map(Path(path)):
         write_map(table, Path(path))
         return
     if not isinstance(path, str | os.PathLike):
