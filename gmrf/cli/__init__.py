@@ -46,7 +46,7 @@ def main(arguments: list[str] | None = None) -> int:
             return fail(f"{error.format_message()} See --help.", status=2)
         except OSError as error:
             return fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except (ValueError, ArithmeticError) as error:
+        except (ValueError, ArithmeticError, ImportError) as error:
             return fail(_in_flags(str(error)))
         except MemoryError:
             return fail("There is not enough memory for this job.")

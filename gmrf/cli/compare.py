@@ -6,14 +6,13 @@ import typer
 
 import gmrf
 from gmrf.cli.console import Display, interruptible
-from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Edges, Features, Methods, Nodes, Output, Plot, Seed, Task, TaskOption, check_outputs
+from gmrf.cli.files import Files
+from gmrf.cli.inputs import names
+from gmrf.cli.options import Features, Methods, Output, Plot, Seed, Task, TaskOption, check_outputs
 
 
 def compare(
-    edges: Edges,
-    nodes: Nodes,
-    reading: Reading,
+    files: Files,
     display: Display,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     features: Features = None,
@@ -35,16 +34,17 @@ def compare(
     Examples:
       gmrf compare edges.csv nodes.csv --target income
       gmrf compare edges.csv nodes.csv --target income --methods LR,LGC/RP,default -o scores.csv
-      gmrf compare edges.csv nodes.csv --target income --blocks --splits 5
+      gmrf compare counties.gpkg --target income --blocks --splits 5
     """
     from gmrf.estimators.data import holds_classes
     from gmrf.summary import Summary
 
-    check_outputs([edges, nodes, features], output, plot)
+    check_outputs([*files.paths, features], output, plot)
     if blocks and split_by:
         raise ValueError("Choose either --blocks or --split-by.")
     with display.working("Reading"):
-        graph, X, y, groups = reading.problem(edges, nodes, [target], features, task, [split_by] if split_by else [])
+        nodes, X, y, groups = files.problem([target], features, task, [split_by] if split_by else [])
+        graph = files.graph_of(nodes)
     y, split = y.squeeze(axis=1), groups.iloc[:, 0] if split_by else "blocks" if blocks else "random"
     kind = "classification" if holds_classes(y) and task != Task.regression else "regression"
     estimators = gmrf.standard_methods(kind, names(methods) or None, has_features=X.shape[1] > 0)
@@ -63,7 +63,7 @@ def compare(
         )
     facts = {"task": kind, "score": scores.attrs["score"], "splits": scores.attrs["splits"]}
     facts |= {"split by": split_by or "blocks"} if blocks or split_by else {"train fraction": train_fraction}
-    summary = Summary(f"Methods for {y.name}", facts, {"scores": scores}, scores.attrs["notes"])
+    summary = Summary(f"Methods for {y.name}", facts, {"scores": scores}, nodes.notes + scores.attrs["notes"])
     display.report(summary, scores if output else None, output)
     if plot is not None:
         gmrf.plot.save(gmrf.plot.comparison(scores), plot)

@@ -9,38 +9,35 @@ import typer
 
 import gmrf
 from gmrf.cli.console import Display, say
-from gmrf.cli.inputs import Reading, names
-from gmrf.cli.options import Edges, Output, Plot, Seed, check_outputs
+from gmrf.cli.files import Files, Nodes
+from gmrf.cli.inputs import names, option
+from gmrf.cli.maps import check_output, places_on_page, write_output
+from gmrf.cli.options import MapOutput, Plot, Seed, check_outputs
 
 Family = StrEnum("Family", "normal poisson binomial negative_binomial")
 Field = StrEnum("Field", "bym2 icar leroux independent")
 Trend = StrEnum("Trend", "walks ar1 shared")
-COORDINATES = ("lon", "lat"), ("longitude", "latitude"), ("easting", "northing"), ("x", "y")
-
-
-def _column(text: str, metavar: str = "COLUMN") -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 @dataclass(frozen=True)
 class Formula:
     """The options that say what to fit."""
 
-    target: Annotated[str, _column("The outcome. Rows where it is empty are predicted.")]
+    target: Annotated[str, option("The outcome. Rows where it is empty are predicted.")]
     family: Annotated[
         Family | None, typer.Option(help="Default: poisson with --exposure, binomial with --trials, else normal.")
     ] = None
-    exposure: Annotated[str | None, _column("Expected counts, or the population at risk.")] = None
-    trials: Annotated[str | None, _column("What a binomial count is out of. Default: 1.")] = None
-    features: Annotated[str | None, _column("Columns that get a slope. Default: none.", "A,B")] = None
+    exposure: Annotated[str | None, option("Expected counts, or the population at risk.")] = None
+    trials: Annotated[str | None, option("What a binomial count is out of. Default: 1.")] = None
+    features: Annotated[str | None, option("Columns that get a slope. Default: none.", "A,B")] = None
     field: Annotated[Field, typer.Option(help="The effect of each node.")] = Field.bym2
-    time: Annotated[str | None, _column("Years or dates. A node may then have many rows.")] = None
+    time: Annotated[str | None, option("Years or dates. A node may then have many rows.")] = None
     trend: Annotated[
         Trend,
         typer.Option(help="With --time, a shared walk and: a walk for each node; an AR1 field; or nothing more."),
     ] = Trend.walks
 
-    def table(self, reading: Reading, path: Path, wants_all: bool) -> tuple[Any, Any]:
+    def table(self, files: Files, wants_all: bool) -> tuple[Any, Nodes]:
         """The model's columns, under the names that were typed and indexed by node and time; and all that was read."""
         import pandas as pd
 
@@ -49,10 +46,11 @@ class Formula:
         wanted = [*filter(None, [self.target, self.exposure, self.trials, self.time]), *names(self.features)]
         if self.target.casefold() in map(str.casefold, wanted[1:]):
             raise ValueError(f"The target {self.target!r} cannot have a second role in the model.")
-        whole = reading.table(path, None if wants_all else wanted, repeats=bool(self.time))
+        nodes = files.nodes(None if wants_all else wanted, repeats=bool(self.time))
+        whole, path = nodes.table, files.node_file
         table = pd.DataFrame({name: whole[find_column(whole.columns, name, path)] for name in wanted})
         table = table.rename_axis("node")
-        return table.set_index(_times(table.pop(self.time)), append=True) if self.time else table, whole
+        return table.set_index(_times(table.pop(self.time)), append=True) if self.time else table, nodes
 
     def model(self, graph: Any) -> Any:
         terms = gmrf.terms
@@ -70,14 +68,12 @@ class Formula:
 
 
 def fit(
-    edges: Edges,
-    nodes: Annotated[Path, typer.Argument(metavar="NODES", help="A table with a row for each node, or node and time.")],
     formula: Formula,
-    reading: Reading,
+    files: Files,
     display: Display,
     level: Annotated[float, typer.Option(min=0.01, max=0.9999, help="Of the intervals.")] = 0.9,
-    above: Annotated[float | None, _column("The threshold of exceedance. Default: the overall rate.", "RATE")] = None,
-    output: Output = None,
+    above: Annotated[float | None, option("The threshold of exceedance. Default: the overall rate.", "RATE")] = None,
+    output: MapOutput = None,
     plot: Plot = None,
     save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Keep the fit, with its table.")] = None,
     seed: Seed = 0,
@@ -88,17 +84,16 @@ def fit(
 
     \b
     Examples:
-      gmrf fit edges.csv nodes.csv --target cases --exposure expected --features income -o rates.csv --plot map.png
+      gmrf fit counties.gpkg --target cases --exposure expected --features income -o rates.gpkg --plot map.png
       gmrf fit edges.csv panel.csv --target cases --exposure population --time year -o rates.csv
       gmrf fit edges.csv nodes.csv --target votes --family binomial --trials ballots --field leroux
     """
-    check_outputs([edges, nodes], output, plot, save)
+    check_outputs(files.paths, output, plot, save, may_be_map=True)
     with display.working("Fitting"):
-        table, whole = formula.table(reading, nodes, wants_all=plot is not None)
-        graph, sizes = (
-            reading.graph(edges, whole.index.unique()),
-            {"exposure": formula.exposure, "trials": formula.trials},
-        )
+        # A picture of an edge list looks for coordinates among all the columns.
+        table, nodes = formula.table(files, wants_all=not (plot is None or files.is_map or files.coordinates))
+        check_output(files, nodes, output)
+        graph, sizes = files.graph_of(nodes), {"exposure": formula.exposure, "trials": formula.trials}
         progress = (lambda message: None) if display.quiet else say
         found = formula.model(graph).fit(table, formula.target, **sizes, seed=seed, progress=progress)
         y, size = table[formula.target], table.get(formula.exposure or formula.trials, 1.0)
@@ -110,12 +105,12 @@ def fit(
     del facts["rows"]  # in JSON, that is the table's name
     rows = rows.reset_index(formula.time) if formula.time else rows
     if output is not None:
-        gmrf.write_table(rows, output)
+        write_output(files, nodes, rows, output)
     if save is not None:
         gmrf.save(found, save)
     display.report(replace(summary, facts=facts, notes=(*graph.notes, *summary.notes)), None if output else rows)
     if plot is not None:
-        _plot(graph, rows, _positions(whole.drop(columns=formula.target, errors="ignore")), formula.time, above, plot)
+        _plot(graph, rows, places_on_page(graph, nodes, [formula.target]), formula.time, above, plot)
 
 
 def _times(column: Any) -> Any:
@@ -131,22 +126,13 @@ def _times(column: Any) -> Any:
     return dates
 
 
-def _positions(table: Any) -> Any:
-    """Of the nodes, if the table has coordinates."""
-    numbers = table.select_dtypes(float).rename(columns=str.casefold)
-    for pair in map(list, COORDINATES):
-        if set(pair) <= set(numbers) and (found := numbers[pair].groupby(level=0).first()).notna().all(axis=None):
-            return found
-    return None
-
-
-def _plot(graph: Any, rows: Any, positions: Any, time: str | None, threshold: float, path: Path) -> None:
+def _plot(graph: Any, rows: Any, places: Any, time: str | None, threshold: float, path: Path) -> None:
     """A panel is drawn at its last time."""
     last = rows[rows[time] == rows[time].max()] if time else rows
-    shown = last[["rate", "exceedance"]].groupby(level=0).mean().reindex(graph.nodes)
+    shown = last[["rate", "std", "exceedance"]].groupby(level=0).mean().reindex(graph.nodes)
     when = f", {time} {last[time].astype(str).iloc[0]}" if time else ""
-    axes, positions = gmrf.plot.panels(2, size=4.5), gmrf.plot.layout(graph) if positions is None else positions
-    gmrf.plot.values(graph, shown.rate, positions, axes[0], title=f"rate{when}")
+    (axes,) = places.panels(3)
+    gmrf.plot.estimate(graph, shown.rate, shown["std"], places, axes[:2], f"rate{when}")
     chances = {"title": f"chance of a rate above {threshold:.3g}", "cmap": "coolwarm", "vmin": 0, "vmax": 1}
-    gmrf.plot.values(graph, shown.exceedance, positions, axes[1], **chances)
+    gmrf.plot.values(graph, shown.exceedance, places, axes[2], **chances)
     gmrf.plot.save(axes, path)

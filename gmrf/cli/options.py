@@ -32,6 +32,14 @@ TaskOption = Annotated[Task, typer.Option(help="auto: numbers are regressed, and
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .parquet or .xlsx file. Default: stdout.")
 ]
+MapOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        help="A .csv, .tsv, .parquet or .xlsx file; or, with the shapes, a .gpkg or .geojson. Default: stdout.",
+    ),
+]
 Methods = Annotated[
     str | None, typer.Option(metavar="A,B", help="Such as LP,LR,LGC/RP,GCN,C&S,default. Default: all that apply.")
 ]
@@ -63,8 +71,10 @@ def check_outputs(
     plot: Path | None = None,
     model: Path | None = None,
     draws: Path | None = None,
+    may_be_map: bool = False,
 ) -> None:
     """Before any work is done: refuse to write over an input, twice to one file, or where it cannot be done."""
+    from gmrf.io.maps import is_map
     from gmrf.io.writing import table_format
 
     taken = [Path(path) for path in inputs if path and Path(path).exists()]
@@ -76,7 +86,7 @@ def check_outputs(
             raise ValueError(f"{output} is given for two outputs.")
         check_writable(output)
         written.add(output.resolve())
-    for path in filter(None, [table, draws]):
+    for path in filter(None, [None if may_be_map and table and is_map(table) else table, draws]):
         table_format(path)
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

@@ -1,7 +1,6 @@
 """`gmrf predict` and `gmrf demo`."""
 
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,16 +8,17 @@ import typer
 
 import gmrf
 from gmrf.cli.console import Display
-from gmrf.cli.inputs import Reading, feature_file, is_feature_file, names
-from gmrf.cli.options import Edges, Features, Nodes, Output, Plot, Seed, Task, TaskOption, check_outputs
+from gmrf.cli.files import Files, Nodes
+from gmrf.cli.inputs import names
+from gmrf.cli.maps import check_output, places_on_page, write_output
+from gmrf.cli.options import Features, MapOutput, Plot, Seed, Task, TaskOption, check_outputs
+from gmrf.cli.saved import at_new_nodes, carried_over, loaded, read_for
 
 FEW_CODES = 20
 
 
 def predict(
-    edges: Edges,
-    nodes: Nodes,
-    reading: Reading,
+    files: Files,
     display: Display,
     target: Annotated[str | None, typer.Option(metavar="A[,B]", help="The column or columns to fill in.")] = None,
     features: Features = None,
@@ -34,10 +34,13 @@ def predict(
     smoothed: Annotated[bool, typer.Option("--smoothed", help="Take the noise out, at labelled nodes too.")] = False,
     draws: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of joint draws, for totals.")] = None,
     num_draws: Annotated[int, typer.Option(min=1, help="How many.")] = 200,
-    output: Output = None,
+    output: MapOutput = None,
     plot: Plot = None,
     save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Keep the model, with its training data.")] = None,
     model: Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="Use a saved model.")] = None,
+    new_nodes: Annotated[
+        bool, typer.Option("--new-nodes", help="The rows are new points or nodes on the saved model's graph.")
+    ] = False,
 ) -> None:
     """Fill in the empty cells of a node table's column, or of several columns of numbers together.
 
@@ -47,45 +50,53 @@ def predict(
     \b
     Examples:
       gmrf predict edges.csv nodes.csv --target income --output filled.csv
+      gmrf predict counties.gpkg --target income --output filled.gpkg --plot map.png
       gmrf predict edges.csv nodes.csv --target topic --features words.npz --task classification
       gmrf predict edges.csv nodes.csv --target income,rent --bounds 0, --output filled.csv
       gmrf predict edges.csv 2012.csv --target income --save income.gmrf
       gmrf predict edges.csv 2016.csv --model income.gmrf
+      gmrf predict wells.csv --coordinates lon,lat --target depth --save depth.gmrf
+      gmrf predict sites.csv --coordinates lon,lat --model depth.gmrf --new-nodes
     """
-    check_outputs([edges, nodes, features, model], output, plot, save, draws)
+    check_outputs([*files.paths, features, model], output, plot, save, draws, may_be_map=True)
     if model is not None and (bounds != "auto" or noise_std):
         raise ValueError("--bounds and --noise-std belong to a new fit. A saved model keeps its own.")
+    if new_nodes and (model is None or target or smoothed or draws):
+        raise ValueError("--new-nodes needs a --model, and takes no --target, --smoothed or --draws.")
     with display.working("Predicting"):
         if model is not None:
-            estimator = gmrf.load(model)
-            graph, X, y = _for_saved(estimator, reading, edges, nodes, target, features)
+            estimator = loaded(model)
+            nodes, X, y = read_for(estimator, files, target, features)
+            check_output(files, nodes, output)
         elif target is None:
             raise ValueError("Name the column to fill in with --target, or a saved model with --model.")
         else:
-            estimator, graph, y = _fitted(reading, edges, nodes, target, features, task, bounds, noise_std)
+            estimator, nodes, y = _fitted(files, target, features, task, bounds, noise_std, output)
         if (smoothed or draws) and not isinstance(estimator, gmrf.GraphRegressor):
             raise ValueError("--smoothed and --draws are for numbers, under the default model.")
-        given = {} if model is None else {"graph": graph, "X": X, "y": y}
-        settings = given | ({"smoothed": True} if smoothed else {})
-        table, summary = _rows(estimator, settings, y, level), estimator.summary()
-        samples = None if draws is None else estimator.sample(0, num_draws, **settings)
-    if model is not None:
-        title = f"{len(y):,} nodes and {table.observed.sum():,} labels, through the saved {summary.title}"
-        notes = estimator.data_.updated(graph, X, y if y.ndim == 1 else None).notes + summary.notes
-        summary = replace(summary, title=title, notes=tuple(dict.fromkeys(notes)))
-    elif task == Task.auto and y.ndim == 1 and _may_be_codes(y):
+        if new_nodes:
+            graph, table, summary = at_new_nodes(estimator, files, nodes, X, level)
+        else:
+            graph = estimator.data_.graph if model is None else files.graph_of(nodes)
+            given = {} if model is None else {"graph": graph, "X": X, "y": y}
+            settings = given | ({"smoothed": True} if smoothed else {})
+            table = _rows(estimator, settings, y, level)
+            summary = estimator.summary() if model is None else carried_over(estimator, graph, X, y)
+            samples = None if draws is None else estimator.sample(0, num_draws, **settings)
+    summary = replace(summary, notes=nodes.notes + summary.notes)
+    if model is None and task == Task.auto and y.ndim == 1 and _may_be_codes(y):
         note = f"{y.name} was taken as a quantity. If its numbers are codes for classes, use --task classification."
         summary = replace(summary, notes=(*summary.notes, note))
     # An old model outlives a table that cannot be written, and a new one outlives a closed pipe.
     if output is not None:
-        gmrf.write_table(table, output)
+        write_output(files, nodes, table, output)
     if draws is not None:
         gmrf.write_table(_drawn(samples, table), draws)
     if save is not None:
         gmrf.save(estimator, save)
     display.report(summary, table if output is None else None)
     if plot is not None:
-        _plot(graph, table, plot)
+        _plot(graph, nodes, table, list(y) if y.ndim == 2 else [y.name], plot)
 
 
 def demo(display: Display, seed: Seed = 0) -> None:
@@ -105,65 +116,23 @@ def demo(display: Display, seed: Seed = 0) -> None:
     display.report(replace(summary, facts=summary.facts | facts))
 
 
-def _for_saved(
-    estimator: Any, reading: Reading, edges: Path, nodes: Path, target: str | None, features: str | None
-) -> tuple[Any, ...]:
-    """The graph, X and y, read as the saved model needs them. The table need not have the model's target."""
-    import pandas as pd
-
-    from gmrf.io.cells import UnknownColumn
-
-    if not hasattr(estimator, "data_"):
-        raise ValueError(f"The saved file holds a {type(estimator).__name__}, not a fitted estimator of node values.")
-    data, has_file = estimator.data_, is_feature_file(features)
-    if not data.encoder.has_names and data.encoder.columns and features is None:
-        raise ValueError("The model's features have no names. Give them, in order, with --features.")
-    fitted = [] if has_file else list(map(str, estimator.feature_names_in_))
-    columns = [] if has_file else fitted if set(names(features)) in (set(), set(fitted)) else names(features)
-    if not has_file and len(columns) != len(data.encoder.columns):
-        raise ValueError(f"The model takes {len(data.encoder.columns)} features, and --features names {len(columns)}.")
-    table = reading.table(nodes, columns, [name for name in columns if name in data.encoder.categories])
-    is_text = data.classes is not None and isinstance(data.classes[0], str)
-    own = list(estimator.outcomes_.regressors) if getattr(estimator, "outcomes_", None) else [data.target]
-    wanted = reading.targets(nodes, target) if target else list(map(str, own))
-    if len(wanted) != len(own):
-        raise ValueError(f"The model has {len(own)} targets, and --target names {len(wanted)}.")
-
-    def labels(name: str) -> Any:
-        try:
-            return reading.table(nodes, [name], [name] if is_text else []).iloc[:, 0]
-        except UnknownColumn:
-            if target:
-                raise
-            return pd.Series(float("nan"), table.index)
-
-    y = pd.concat(map(labels, wanted), axis=1, keys=own) if own[1:] else labels(wanted[0])
-    X = feature_file(features, len(table)) if has_file else table.set_axis(data.encoder.columns, axis=1)
-    return reading.graph(edges, table.index), X, y
-
-
 def _fitted(
-    reading: Reading,
-    edges: Path,
-    nodes: Path,
-    target: str,
-    features: str | None,
-    task: Task,
-    bounds: str,
-    errors: str | None,
-) -> tuple[Any, ...]:
-    """A default estimator, the graph and the labels."""
-    ends, targets, noise_std = _bounds(bounds), reading.targets(nodes, target), _number(errors or "")
+    files: Files, target: str, features: str | None, task: Task, bounds: str, errors: str | None, output: Path | None
+) -> tuple[Any, Nodes, Any]:
+    """A default estimator, the nodes and the labels."""
+    ends, targets, noise_std = _bounds(bounds), files.targets(target), _number(errors or "")
     columns = names(errors) if noise_std is None else []
     if columns and len(columns) != len(targets):
         raise ValueError(f"--noise-std must be a number, or name a column for each of {len(targets)} targets.")
-    graph, X, Y, known = reading.problem(edges, nodes, targets, features, task, columns)
+    nodes, X, Y, known = files.problem(targets, features, task, columns)
+    check_output(files, nodes, output)
+    graph = files.graph_of(nodes)
     y, noise_std = Y.squeeze(axis=1), known.squeeze(axis=1) if columns else noise_std
     if task == Task.regression or all(dtype.kind == "f" for dtype in Y.dtypes):
-        return gmrf.GraphRegressor(bounds=ends).fit(graph, X, y, noise_std), graph, y
+        return gmrf.GraphRegressor(bounds=ends).fit(graph, X, y, noise_std), nodes, y
     if targets[1:] or errors or bounds != "auto":
         raise ValueError("Several targets, --bounds and --noise-std are for numbers, and a target holds classes.")
-    return gmrf.GraphClassifier().fit(graph, X, y), graph, y
+    return gmrf.GraphClassifier().fit(graph, X, y), nodes, y
 
 
 def _bounds(text: str) -> Any:
@@ -189,23 +158,10 @@ def _may_be_codes(y: Any) -> bool:
 
 
 def _rows(estimator: Any, given: dict[str, Any], y: Any, level: float) -> Any:
-    import pandas as pd
+    from gmrf.estimators.results import result_columns, result_table
 
-    if hasattr(estimator, "classes_"):
-        columns = {
-            "prediction": estimator.predict(**given),
-            "probability": estimator.predict_proba(**given).max(axis=1),
-        }
-    elif hasattr(estimator, "predict_interval"):
-        values = *estimator.predict(**given, return_std=True), *estimator.predict_interval(**given, level=level)
-        columns = dict(zip(["prediction", "std", "lower", "upper"], values, strict=True))
-    else:
-        columns = {"prediction": estimator.predict(**given)}
-    columns["observed"] = y.notna()
-    if y.ndim == 1:
-        return y.to_frame().iloc[:, :0].assign(**columns).rename_axis("node")
-    stacked = {name: pd.DataFrame(values, y.index, y.columns).stack() for name, values in columns.items()}
-    return pd.DataFrame(stacked).rename_axis(["node", "target"]).reset_index("target")
+    columns = result_columns(estimator, level, **given) | {"observed": y.notna().to_numpy()}
+    return result_table(estimator, columns, y.index.rename("node"))
 
 
 def _drawn(samples: Any, table: Any) -> Any:
@@ -216,11 +172,20 @@ def _drawn(samples: Any, table: Any) -> Any:
     return pd.concat([table.filter(["target"]), draws], axis=1)
 
 
-def _plot(graph: Any, table: Any, path: Path) -> None:
-    shown = table.columns.intersection(["prediction", "std", "probability"])
-    parts = dict(list(table.groupby("target", sort=False))) if "target" in table else {"": table}
-    axes, positions = gmrf.plot.panels(len(shown) * len(parts), size=4.5), gmrf.plot.layout(graph)
-    for ((target, rows), name), ax in zip(product(parts.items(), shown), axes, strict=True):
-        values = rows[name].rename(f"{target} {name}".strip())
-        (gmrf.plot.uncertainty if name == "std" else gmrf.plot.values)(graph, values, positions, ax)
-    gmrf.plot.save(axes, path)
+def _plot(graph: Any, nodes: Nodes, table: Any, targets: list[str], path: Path) -> None:
+    """A row of panels for each target."""
+    places, shown = places_on_page(graph, nodes, targets), table.filter(["prediction", "std", "probability"])
+    panels = places.panels(shown.shape[1], len(targets))
+    for number, (target, axes) in enumerate(zip(targets, panels, strict=True)):
+        rows = shown[number :: len(targets)]
+        if "std" in rows:
+            gmrf.plot.estimate(graph, rows.prediction, rows["std"], places, axes, target)
+            continue
+        gmrf.plot.values(
+            graph, rows.prediction.astype("category" if "probability" in rows else float), places, axes[0], title=target
+        )
+        if "probability" in rows:
+            gmrf.plot.values(
+                graph, rows.probability, places, axes[1], title="its probability", cmap="cividis_r", vmax=1
+            )
+    gmrf.plot.save(panels, path)
