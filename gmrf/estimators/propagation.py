@@ -169,8 +169,9 @@ class ResidualPropagation(_Propagation):
 
     def _predict(self, data: NodeData) -> np.ndarray:
         base = unbiased = self.base_.predict_data(data)
-        if self.held_out_ is not None and data.has_inputs_of(self.data_):
-            unbiased = np.where(np.isnan(self.held_out_), base, self.held_out_)
+        if self.held_out_ is not None and (data.has_inputs_of(self.data_) or data.extends(self.data_)):
+            held_out = np.r_[self.held_out_, base[len(self.held_out_) :]]
+            unbiased = np.where(np.isnan(held_out), base, held_out)
         return self._spread(data, base, data.y - unbiased)
 
     def _describe(self) -> Summary:
