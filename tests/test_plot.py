@@ -46,6 +46,26 @@ def test_shapes_make_a_map(ax):
     np.testing.assert_allclose(ax.collections[0].get_facecolor()[-1], plt.get_cmap("viridis")(1.0))
 
 
+def test_each_part_of_a_shape_gets_its_nodes_colour_on_a_map_that_is_cut_away_from_longitude_180(ax):
+    geopandas, shapely = map(pytest.importorskip, ["geopandas", "shapely"])
+    split = shapely.MultiPolygon([shapely.box(179, 59, 180, 61), shapely.box(-180, 59, -179, 61)])
+    shapes = geopandas.GeoSeries([shapely.box(177, 59, 179, 61), None, split], ["c", "b", "a"], crs=4326)
+    plot.values(gmrf.Graph.from_edges([("a", "b"), ("b", "c")]), [0.0, 1.0, 4.0], shapes, ax)
+    (drawn,) = ax.collections
+    assert [path.vertices[:, 0].min() for path in drawn.get_paths()] == [179, 180, 177]
+    np.testing.assert_allclose(drawn.get_facecolor(), plt.get_cmap("viridis")([0.0, 0.0, 1.0]))
+    assert ax.get_aspect() == pytest.approx(2)
+
+
+def test_an_estimate_lies_at_the_graphs_points_and_one_extreme_does_not_set_its_colours(ax):
+    points, y = POINTS + np.array([175, 0]), np.r_[np.linspace(0, 1, 99), 1000]
+    graph = gmrf.Graph.from_coordinates((points + 180) % 360 - 180, geographic=True)
+    mean, std = (panel.collections[-1] for panel in plot.estimate(graph, y, np.full(100, 0.5)))
+    np.testing.assert_array_equal(mean.get_offsets(), points)
+    assert mean.norm.vmax < 1.5 and mean.colorbar.extend == "max"
+    assert (std.norm.vmin, std.norm.vmax) == (0, 0.5)
+
+
 def test_layout_recovers_a_grid_and_survives_awkward_graphs(weights):
     assert np.corrcoef(pdist(plot.layout(GRAPH)), pdist(POINTS))[0, 1] > 0.9
     assert pdist(plot.layout(gmrf.Graph.from_adjacency(weights))).min() > 0

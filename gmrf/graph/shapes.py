@@ -15,7 +15,7 @@ from gmrf.graph.points import Points, may_be_degrees
 CONTIGUITIES = ("queen", "rook", "intersects")
 NO_CRS = (
     "The points have no CRS, so they were joined as on a plane. If they are longitude and latitude, say so: "
-    "with set_crs(4326), or with the crs option of a command."
+    "with set_crs(4326), or with --crs EPSG:4326."
 )
 
 
@@ -54,7 +54,7 @@ def is_geographic(shapes: Any) -> bool:
     if (abs(shapes.total_bounds) > [361, 91, 361, 91]).any():
         raise ValueError(
             f"The CRS ({shapes.crs.name}) is in degrees, but the coordinates run from {shapes.total_bounds[:2]} to "
-            f"{shapes.total_bounds[2:]}. Give the true one: with set_crs, or with the crs option of a command."
+            f"{shapes.total_bounds[2:]}. Give the true one: with set_crs, or with --crs."
         )
     return True
 
@@ -167,7 +167,7 @@ def _near_misses(shapes: Any, touching: sparse.csr_array) -> list[str]:
     others, near = (rows[component[others] != component[apart[near]]] for rows in (others, apart[near]))
     missed = np.unique(near[shapely.intersects(geometries[near], geometries[others])])
     note = (
-        f"{len(missed):,} shapes ({examples(shapes.index[missed])}) touch or overlap others with which they share no "
-        "vertex, and are not joined to them. To join them, set the contiguity option to intersects."
+        f"Some shapes touch or overlap others with which they share no vertex, and are cut off: {len(missed):,} "
+        f"({examples(shapes.index[missed])}). To join them, use the contiguity 'intersects'."
     )
     return [note] if len(missed) else []

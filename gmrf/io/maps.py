@@ -37,7 +37,7 @@ def read_layer(path: Path, options: TableOptions) -> Any:
     geopandas = _geopandas(f"Reading {path}")
     import pyogrio
 
-    path.stat()  # GDAL's own words for a missing file are obscure
+    _check_whole(path)
     # A shapefile's .cpg names its encoding. The other formats are always UTF-8.
     is_told = path.suffix.lower() != ".shp" or (options.encoding == "utf-8" and path.with_suffix(".cpg").exists())
     with _through_gdal(f"{path} cannot be read as a map"):
@@ -138,6 +138,14 @@ def _crs(name: str) -> Any:
         return CRS.from_user_input(name)
     except exceptions.CRSError:
         raise ValueError(f"There is no CRS called {name!r}. Set the crs option to a code such as EPSG:4326.") from None
+
+
+def _check_whole(path: Path) -> None:
+    """GDAL takes the shapes past the end of a shapefile for missing ones."""
+    with path.open("rb") as file:
+        declared = 2 * int.from_bytes(file.read(28)[24:]) if path.suffix.lower() == ".shp" else 0
+    if path.stat().st_size < declared:
+        raise ValueError(f"{path} cannot be read as a map: it is cut short.")
 
 
 def _chosen_layer(path: Path, layers: list[str], wanted: str | None) -> str:

@@ -26,11 +26,11 @@ def write_table(frame: pd.DataFrame, path: PathLike | TextIO) -> None:
     remove again.
     """
     table = frame.rename_axis(frame.index.name or "node").reset_index()
-    if isinstance(path, str | os.PathLike) and shapes_of(frame) is not None and is_map(Path(path)):
-        write_map(table, Path(path))
-        return
     if not isinstance(path, str | os.PathLike):
         _without_formulas(table).to_csv(path, index=False, lineterminator="\n")
+        return
+    if is_map(Path(path)) and shapes_of(frame) is not None:
+        write_map(table, Path(path))
         return
     with atomic_write(path) as draft:
         match kind := table_format(Path(path)):
