@@ -93,6 +93,7 @@ class Files(Reading):
     def graph_of(self, nodes: Nodes) -> Any:
         from gmrf.graph.points import may_be_degrees
         from gmrf.graph.shapes import NO_CRS, shapes_of
+        from gmrf.graph.wild_values import reported
 
         if self.second is not None:
             return self.graph(self.first, nodes.table.index.unique())
@@ -103,7 +104,7 @@ class Files(Reading):
             graph = gmrf.Graph.from_coordinates(places, count)
             assert graph.points is not None
             if not graph.points.geographic and may_be_degrees(graph.points.coordinates):
-                graph = replace(graph, notes=(*graph.notes, NO_CRS))
+                graph = replace(graph, notes=graph.notes + reported([NO_CRS]))
         if (self.neighbours if graph.points is None else self.contiguity) is not None:
             raise ValueError("--contiguity is for polygons and lines, and --neighbours for points.")
         return graph

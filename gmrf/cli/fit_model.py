@@ -36,12 +36,13 @@ def fit_model(
     import numpy as np
     import pandas as pd
 
+    from gmrf.graph.shapes import without_shapes
     from gmrf.io import find_column
     from gmrf.summary import Summary
 
     check_outputs([edges, nodes], output)
     with display.working("Fitting"):
-        table = reading.table(nodes, names(columns) or None)
+        table = without_shapes(reading.table(nodes, names(columns) or None))
         text = table.select_dtypes(exclude="number").columns.tolist()
         if text and (columns or len(text) == table.shape[1]):
             raise ValueError(f"The model takes only numbers, and {', '.join(map(repr, text))} of {nodes} holds text.")

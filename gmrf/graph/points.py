@@ -113,7 +113,7 @@ def _on_sphere(degrees: np.ndarray) -> np.ndarray:
     if (abs(degrees[:, 1]) > 90).any():
         raise ValueError(
             "Geographic points are (longitude, latitude) in degrees, but a latitude exceeds 90. "
-            "For projected points, pass geographic=False."
+            "Are they swapped? For projected points, pass geographic=False, or --crs."
         )
     longitude, latitude = np.radians(degrees.T)
     radius = np.cos(latitude)

@@ -92,7 +92,8 @@ def from_geometries(geometries: Any, contiguity: str, neighbours: int) -> tuple[
 
 
 def _has_shape(shapes: Any) -> np.ndarray:
-    return ~(shapes.isna() | shapes.is_empty).to_numpy()
+    """Not if it is missing or empty, or a point with no coordinates."""
+    return np.isfinite(shapes.bounds.to_numpy()).all(axis=1)
 
 
 def _points(shapes: Any, neighbours: int) -> Points:

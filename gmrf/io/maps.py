@@ -4,6 +4,7 @@ import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def read_layer(path: Path, options: TableOptions) -> Any:
 
     _check_whole(path)
     # A shapefile's .cpg names its encoding. The other formats are always UTF-8.
-    is_told = path.suffix.lower() != ".shp" or (options.encoding == "utf-8" and path.with_suffix(".cpg").exists())
+    is_told = path.suffix.lower() != ".shp" or (options.encoding == "utf-8" and _has_beside(path, ".cpg"))
     with _through_gdal(f"{path} cannot be read as a map"):
         layer = _chosen_layer(path, [name for name, kind in pyogrio.list_layers(path) if kind], options.layer)
         # Arrow keeps every column's type. Only the other way makes polygons of curves.
@@ -56,12 +57,12 @@ def read_layer(path: Path, options: TableOptions) -> Any:
             f"{path} has text that is not {options.encoding}. Set the encoding option to the one that a shapefile "
             "was saved in, such as cp1252."
         ) from None
-    # A GeoPackage's key may hold the user's ids. In the other formats it only counts the rows.
-    key = cells.column_names.index(about["fid_column"])
-    only_counts = about["fid_column"].lstrip("_") == "fid" and np.array_equal(cells[key], shapes.index + 1)
-    if only_counts or path.suffix.lower() != ".gpkg":
-        cells = cells.remove_column(key)
-    table = cells.to_pandas(types_mapper=_NULLABLE.get) if cells.num_columns else pd.DataFrame(index=shapes.index)
+    table = cells.remove_column(0).to_pandas(types_mapper=_NULLABLE.get).reindex(shapes.index)
+    # A GeoPackage's key and GeoJSON's ids are no columns, but may be the user's ids.
+    key, numbers = about["fid_column"] if path.suffix.lower() == ".gpkg" else "id", cells[0].to_numpy()
+    only_counts = np.array_equal(numbers, shapes.index + (key.lstrip("_") == "fid"))
+    if not only_counts and key not in table and path.suffix.lower() != ".shp":
+        table.insert(0, key, numbers)
     crs = shapes.crs if options.crs is None else _crs(options.crs)
     return with_shapes(table, geopandas.GeoSeries(shapes.to_numpy(), crs=crs))
 
@@ -113,10 +114,11 @@ def write_map(frame: Any, path: Path) -> None:
     # A column called fid would become the key, which reorders the rows and allows no repeats.
     own = {"FID": unused_name("fid", frame.columns), "GEOMETRY_NAME": unused_name("geom", frame.columns)}
     settings = own if driver == "GPKG" else {"SIGNIFICANT_FIGURES": 17}
-    with atomic_write(path) as draft, _through_gdal(f"Cannot write {path}"), warnings.catch_warnings():
+    with _through_gdal(f"Cannot write {path}"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
+        # In memory, since some characters in a path would lead GDAL to another file.
         frame.to_file(
-            draft,
+            content := BytesIO(),
             driver,
             engine="pyogrio",
             index=False,
@@ -125,6 +127,8 @@ def write_map(frame: Any, path: Path) -> None:
             promote_to_multi=False,
             **settings,
         )
+    with atomic_write(path) as draft:
+        draft.write_bytes(content.getbuffer())
 
 
 def _geopandas(purpose: str) -> Any:
@@ -141,11 +145,21 @@ def _crs(name: str) -> Any:
 
 
 def _check_whole(path: Path) -> None:
-    """GDAL takes the shapes past the end of a shapefile for missing ones."""
+    """GDAL would take a shapefile's lost shapes or columns for missing ones, and "a!b" for b in an archive."""
     with path.open("rb") as file:
-        declared = 2 * int.from_bytes(file.read(28)[24:]) if path.suffix.lower() == ".shp" else 0
+        declared = 2 * int.from_bytes(file.read(28)[24:])
+    if "!" in str(path):
+        raise ValueError(f"{path} cannot be read as a map, since its path has a '!'. Rename it.")
+    if path.suffix.lower() != ".shp":
+        return
     if path.stat().st_size < declared:
         raise ValueError(f"{path} cannot be read as a map: it is cut short.")
+    if absent := [kind for kind in (".shx", ".dbf") if not _has_beside(path, kind)]:
+        raise ValueError(f"{path} is one file of a shapefile, and needs its {' and '.join(absent)} beside it.")
+
+
+def _has_beside(path: Path, kind: str) -> bool:
+    return path.with_suffix(kind).exists() or path.with_suffix(kind.upper()).exists()
 
 
 def _chosen_layer(path: Path, layers: list[str], wanted: str | None) -> str:

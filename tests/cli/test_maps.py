@@ -44,11 +44,11 @@ def test_one_polygon_file_gives_the_same_shapes_filled_in_on_libpysals_graph(run
     assert (found.crs, found.geometry.to_wkb().tolist()) == (given.crs, given.geometry.to_wkb().tolist())
     assert (found.STFID.tolist(), found.input_std.tolist()) == (given.STFID.tolist(), given["std"].tolist())
     np.testing.assert_array_equal(found.prediction[found.observed], given.income.dropna())
-    assert r2_score((given.bounds.minx + given.bounds.miny).rank()[::3], found.prediction[::3]) > 0.85
-    np.testing.assert_array_equal(
-        model.data_.graph.adjacency.toarray(), Peer.build_contiguity(given, rook=False).sparse.toarray()
-    )
-    assert "TRACTID" not in model.feature_names_in_ and "Left out columns that name the shapes" in shown
+    peer = gmrf.Graph.from_libpysal(Peer.build_contiguity(given, rook=False))
+    assert not (model.data_.graph.adjacency != peer.adjacency).nnz
+    X = given[["FIPSSTCO", "std", "count"]]
+    np.testing.assert_allclose(found.prediction, gmrf.GraphRegressor().fit(peer, X, given.income).predict(), rtol=1e-4)
+    assert "Left out columns that name the shapes: GIST_ID" in shown
     assert Path("map.png").read_bytes().startswith(b"\x89PNG")
 
 

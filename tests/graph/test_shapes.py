@@ -67,10 +67,12 @@ def test_projected_points_are_joined_on_the_plane_and_a_missing_crs_is_reported(
         np.testing.assert_array_equal(Graph.from_geometries(GeoSeries.from_xy(*points.T)).adjacency.toarray(), expected)
 
 
-@pytest.mark.parametrize("pair", [[box(0, 0, 1, 1), box(1, 0, 2, 1)], shapely.points([[0, 0], [1, 1]])])
-def test_a_node_with_no_shape_is_isolated(pair):
+@pytest.mark.parametrize(
+    "three", [[box(0, 0, 1, 1), shapely.Polygon(), box(1, 0, 2, 1)], shapely.points([[0, 0], [5, np.nan], [1, 1]])]
+)
+def test_a_node_with_no_shape_is_isolated(three):
     with pytest.warns(GraphWarning, match=r"no shape have no edges: 2 \(0, 2\)"):
-        graph = Graph.from_geometries(GeoSeries([None, pair[0], shapely.Polygon(), pair[1]]), neighbours=1)
+        graph = Graph.from_geometries(GeoSeries([None, *three]), neighbours=1)
     assert (graph.num_nodes, graph.edges().tolist()) == (4, [[1, 3]])
 
 

@@ -1,4 +1,5 @@
 import datetime
+import json
 import sys
 from pathlib import Path
 
@@ -57,6 +58,22 @@ def test_a_written_map_has_the_same_shapes_and_cells(name):
 def test_a_maps_ids_are_a_column_that_tells_its_shapes_apart_or_else_row_numbers(columns, ids):
     MAP[["geometry"]].assign(**columns).to_file("map.gpkg")
     assert gmrf.read_nodes("map.gpkg").index.tolist() == ids
+
+
+@pytest.mark.parametrize("is_a_column_too", [False, True])
+def test_geojson_keeps_its_own_ids(is_a_column_too):
+    table = MAP[["income", "geometry"]].to_crs(4326).set_axis([30, 10, 20])
+    document = json.loads((table.assign(id=table.index) if is_a_column_too else table).to_json())
+    document["features"] = [feature | {"id": int(feature["id"])} for feature in document["features"]]
+    Path("map.json").write_text(json.dumps(document))
+    assert gmrf.read_nodes("map.json").income.dropna().to_dict() == {30: 1.5, 20: 3}
+
+
+def test_a_name_that_gdal_would_cut_leads_to_no_other_file():
+    gmrf.write_table(MAP, "new!map.gpkg")
+    assert [path.name for path in Path().iterdir()] == ["new!map.gpkg"]
+    with pytest.raises(ValueError, match="Rename it"):
+        gmrf.read_nodes("new!map.gpkg")
 
 
 def test_points_need_no_ids_and_a_panel_repeats_its_places():
