@@ -1,5 +1,6 @@
 """Files of shapes, through GeoPandas."""
 
+import json
 import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,7 @@ from gmrf.atomic import atomic_write
 from gmrf.graph.convert import optional
 from gmrf.graph.points import longitude_and_latitude
 from gmrf.io.cells import TableOptions
-from gmrf.io.storage import file_format
+from gmrf.io.storage import file_format, reading
 
 _MAPS = (".gpkg", ".shp", ".geojson", ".json")
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
@@ -50,6 +51,7 @@ def read_layer(path: Path, options: TableOptions) -> Any:
         )
     if shapes.empty:
         raise ValueError(f"{path} has no shapes.")
+    _check_none_skipped(path, len(shapes))
     try:
         cells.validate(full=True)
     except pa.ArrowInvalid:
@@ -156,6 +158,15 @@ def _check_whole(path: Path) -> None:
         raise ValueError(f"{path} cannot be read as a map: it is cut short.")
     if absent := [kind for kind in (".shx", ".dbf") if not _has_beside(path, kind)]:
         raise ValueError(f"{path} is one file of a shapefile, and needs its {' and '.join(absent)} beside it.")
+
+
+def _check_none_skipped(path: Path, count: int) -> None:
+    """GDAL passes over a misspelled GeoJSON feature without a word."""
+    if path.suffix.lower().endswith("json"):
+        with reading(path, "GeoJSON"):
+            listed = len(json.loads(path.read_bytes()).get("features", [None]))
+        if listed > count:
+            raise ValueError(f'{path} lists {listed:,} features, but only {count:,} have the type "Feature".')
 
 
 def _has_beside(path: Path, kind: str) -> bool:

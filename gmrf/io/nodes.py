@@ -56,7 +56,7 @@ def read_nodes(
     found = asked if columns is None else [find_column(names, name, path) for name in asked]
     texts = {find_column(names, name, path) for name in text}
     if cells.shapes is not None:
-        texts |= {name for name in found if is_like_an_id(name) and cells.frame[name].dtype == "str"}
+        texts |= {name for name in found if _holds_codes(cells.frame[name])}
     frame = _typed(cells, pd.Index(found).unique(), texts)[found]
     frame = frame.set_axis(asked, axis=1).set_axis(ids.rename(ids.name or None))
     _refuse_totals(cells, frame)
@@ -65,6 +65,11 @@ def read_nodes(
 
 def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    """A map may store quantities as text too, but not under such a name or with leading zeros."""
+    return column.dtype == "str" and (is_like_an_id(str(column.name)) or bool(column.str.fullmatch(r"0\d+").any()))
 
 
 def _with_names(cells: Cells) -> Cells:

@@ -69,6 +69,12 @@ def test_geojson_keeps_its_own_ids(is_a_column_too):
     assert gmrf.read_nodes("map.json").income.dropna().to_dict() == {30: 1.5, 20: 3}
 
 
+def test_a_misspelled_feature_is_not_passed_over():
+    Path("map.geojson").write_text(MAP.to_json().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(ValueError, match="lists 3 features, but only 2"):
+        gmrf.read_nodes("map.geojson")
+
+
 def test_a_name_that_gdal_would_cut_leads_to_no_other_file():
     gmrf.write_table(MAP, "new!map.gpkg")
     assert [path.name for path in Path().iterdir()] == ["new!map.gpkg"]
