@@ -69,7 +69,8 @@ def _listed(names: Iterable[str]) -> list[str]:
 
 def _holds_codes(column: pd.Series) -> bool:
     """A map may store quantities as text too, but not under such a name or with leading zeros."""
-    return column.dtype == "str" and (is_like_an_id(str(column.name)) or bool(column.str.fullmatch(r"0\d+").any()))
+    is_named_so = is_like_an_id(name := str(column.name)) or name.lower().endswith("id")
+    return column.dtype == "str" and (is_named_so or bool(column.str.fullmatch(r"0\d+").any()))
 
 
 def _with_names(cells: Cells) -> Cells:

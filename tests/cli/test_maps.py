@@ -48,7 +48,7 @@ def test_one_polygon_file_gives_the_same_shapes_filled_in_on_libpysals_graph(run
     assert not (model.data_.graph.adjacency != peer.adjacency).nnz
     X = given[["FIPSSTCO", "std", "count"]]
     np.testing.assert_allclose(found.prediction, gmrf.GraphRegressor().fit(peer, X, given.income).predict(), rtol=1e-4)
-    assert "Left out columns that name the shapes: GIST_ID" in shown
+    assert "Left out columns that name the shapes: GIST_ID, TRT2000, STFID, TRACTID." in shown
     assert Path("map.png").read_bytes().startswith(b"\x89PNG")
 
 
