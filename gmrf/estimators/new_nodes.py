@@ -10,7 +10,7 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import dense, feature_table
 from gmrf.estimators.results import outcomes, result_columns, result_table
 from gmrf.graph import Graph
-from gmrf.graph.growth import coordinates_like, strangers, with_edges, with_points
+from gmrf.graph.growth import as_links, coordinates_like, strangers, with_edges, with_points
 from gmrf.graph.ids import as_nodes, examples
 from gmrf.graph.shapes import shapes_of
 from gmrf.graph.wild_values import reported
@@ -34,11 +34,9 @@ def predict_new(estimator: Any, data: NodeData, X: Any, points: Any, edges: Any,
         parts.append({name: values[-len(rows) :] for name, values in result_columns(estimator, level, **given).items()})
         places.append(rows)
     order = np.argsort(np.concatenate(places))
-    table = result_table(
-        estimator, {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}, nodes
-    )
-    shapes = shapes_of(located)
-    return table if shapes is None else with_shapes(table, shapes.loc[table.index])
+    columns = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    table, shapes = result_table(estimator, columns, nodes), shapes_of(located)
+    return table if shapes is None else with_shapes(table, alone.align(shapes).loc[table.index])
 
 
 def _by_points(graph: Graph, X: Any, points: Any) -> tuple[pd.Index, Any]:
@@ -53,9 +51,8 @@ def _by_points(graph: Graph, X: Any, points: Any) -> tuple[pd.Index, Any]:
     coordinates = coordinates_like(graph.points, points)
     nodes = _ids(X, points, default=pd.RangeIndex(len(coordinates)))
     if isinstance(points, pd.DataFrame | pd.Series):
-        coordinates = (
-            Graph.from_edges([], nodes=nodes).align(pd.DataFrame(coordinates, points.index), "points").to_numpy()
-        )
+        by_id = pd.DataFrame(coordinates, points.index)
+        coordinates = Graph.from_edges([], nodes=nodes).align(by_id, "points").to_numpy()
     if len(coordinates) != len(nodes) or np.isnan(coordinates).any():
         raise ValueError(f"points must have one row for each of the {len(nodes):,} rows of X.")
     if len(far := nodes[graph.points.are_beyond_reach(coordinates)]):
@@ -68,11 +65,7 @@ def _by_points(graph: Graph, X: Any, points: Any) -> tuple[pd.Index, Any]:
 
 
 def _by_edges(graph: Graph, X: Any, edges: Any) -> tuple[pd.Index, Any]:
-    if not isinstance(edges, Graph) and any(
-        (W.data != 1).any() for W in graph.adjacency_by_type.values() or [graph.adjacency]
-    ):
-        raise ValueError("The fitted graph has weights, so give the edges as Graph.from_edges(pairs, weights).")
-    links = edges if isinstance(edges, Graph) else Graph.from_edges(edges)
+    links = as_links(graph, edges)
     nodes = _ids(X, default=strangers(graph, links.nodes))
     return nodes, [(np.arange(len(nodes)), with_edges(graph, nodes, links))]
 

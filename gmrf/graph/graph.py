@@ -65,6 +65,10 @@ class Graph:
     def edge_types(self) -> tuple[Hashable, ...]:
         return tuple(self.adjacency_by_type)
 
+    @property
+    def is_weighted(self) -> bool:
+        return any((W.data != 1).any() for W in self.adjacency_by_type.values() or [self.adjacency])
+
     @cached_property
     def degrees(self) -> np.ndarray:
         """(nodes,) sums of the weights at each node."""
@@ -76,7 +80,7 @@ class Graph:
 
     def __repr__(self) -> str:
         parts = [f"{self.num_nodes:,} nodes", f"{self.num_edges:,} edges"]
-        if any((W.data != 1).any() for W in self.adjacency_by_type.values() or [self.adjacency]):
+        if self.is_weighted:
             parts.append("weighted")
         if self.edge_types:
             parts.append(f"types {examples(self.edge_types)}")

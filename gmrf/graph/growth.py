@@ -18,6 +18,17 @@ def strangers(graph: Graph, ids: pd.Index) -> pd.Index:
     return ids[~(ids.isin(graph.nodes) | ids.astype(str).isin(graph.nodes.astype(str)))]
 
 
+def as_links(graph: Graph, edges: Any) -> Graph:
+    """Pairs of ids as a graph, unless they are one. They may not lack what the graph's own edges have."""
+    if isinstance(edges, Graph):
+        return edges
+    if not len(edges):
+        return Graph.from_edges([], nodes=graph.nodes)
+    if graph.is_weighted:
+        raise ValueError("The fitted graph has weights, so give the edges as Graph.from_edges(pairs, weights).")
+    return Graph.from_edges(edges)
+
+
 def with_edges(graph: Graph, nodes: pd.Index, links: Graph) -> Graph:
     """With new `nodes`, and those edges of `links` that have one of them at an end."""
     if len(known := nodes.difference(strangers(graph, nodes))):

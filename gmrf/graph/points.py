@@ -100,7 +100,7 @@ def checked_coordinates(points: Any, dimensions: int | None) -> np.ndarray:
     try:
         coordinates = np.array(unmasked(points), np.float64)
     except TypeError:
-        raise ValueError("points must hold numbers. For shapes, use Graph.from_geometries.") from None
+        raise ValueError("points must hold numbers. Shapes go in a GeoSeries, for Graph.from_geometries.") from None
     if coordinates.ndim != 2 or dimensions not in (None, coordinates.shape[1]):
         raise ValueError(f"points must have shape (nodes, {dimensions or 'dimensions'}), not {coordinates.shape}.")
     if not (is_finite := np.isfinite(coordinates).all(axis=1)).all():

@@ -85,6 +85,14 @@ class LatentFit:
         solver, targets, table = self._on(table)
         return _summary(self._of(of, solver, targets, table), level, of).set_axis(table.index)
 
+    def predict_new(self, table: pd.DataFrame, *, edges: Any, level: float = 0.9, of: str = "mean") -> pd.DataFrame:
+        """`predict`, for rows at nodes that the graph lacks. The parameters keep the posterior that was fitted.
+
+        Args:
+            edges: (edges, 2) ids that join the new nodes to the graph; or a `Graph` that has those edges.
+        """
+        return replace(self, model=self.model._with_new_nodes(table, edges)).predict(table, level, of)
+
     @boundary
     def exceedance(self, threshold: Any, of: str = "rate", table: pd.DataFrame | None = None) -> pd.Series:
         """For each row, the probability of more than the `threshold`: a number, or one for each row."""

@@ -1,15 +1,17 @@
 """A latent Gaussian model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gmrf.checks import checked_choice
+from gmrf.graph.growth import as_links, strangers, with_edges
 from gmrf.graph.shapes import without_shapes
 from gmrf.latent.families import FAMILIES, Counts
+from gmrf.latent.fields import GraphTerm
 from gmrf.latent.fit import LatentFit
 from gmrf.latent.nested import Nest
 from gmrf.latent.outcomes import COUNT_PRIORS, by_row, count_outcomes, normal_outcomes
@@ -17,10 +19,10 @@ from gmrf.latent.points import MIN_POINTS, Points, affordable, gaussian_points, 
 from gmrf.latent.posterior import Posterior
 from gmrf.latent.problem import Problem
 from gmrf.latent.program import as_program
-from gmrf.latent.rows import Rows
+from gmrf.latent.rows import Rows, node_of_each_row
 from gmrf.latent.search import Search
 from gmrf.latent.solver import Solver
-from gmrf.latent.terms import Term
+from gmrf.latent.terms import Product, Sum, Term
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 
@@ -105,6 +107,25 @@ class LatentModel:
             raise ValueError(f"The {self.family} family takes {' and '.join(sorted(taken))}, not {strangers[0]}.")
         table = without_shapes(table).copy(deep=False)
         return table, by_row(noise_std, table), by_row(trials if exposure is None else exposure, table)
+
+    def _with_new_nodes(self, table: pd.DataFrame, edges: Any) -> "LatentModel":
+        """Each graph that lacks some of the table's nodes gains them, with their edges."""
+        found: list[pd.Index] = []
+
+        def grown(term: Term) -> Term:
+            if isinstance(term, Sum | Product):
+                return replace(term, terms=tuple(map(grown, term.terms)))
+            if not isinstance(term, GraphTerm):
+                return term
+            if not len(nodes := strangers(term.graph, node_of_each_row(table, term.over).unique())):
+                return term
+            found.append(nodes)
+            return replace(term, graph=with_edges(term.graph, nodes, as_links(term.graph, edges)))
+
+        model = replace(self, terms=grown(self.terms))
+        if not found:
+            raise ValueError("The table has no node that the model's graph lacks. For other rows, use predict(table).")
+        return model
 
     def _problem(
         self, table: pd.DataFrame, outcome: Any, noise_std: Any, sizes: Any = None, new: pd.DataFrame | None = None

@@ -109,8 +109,12 @@ def row_name(index: pd.Index, row: Any) -> str:
     return repr(index[[row]].tolist()[0]) + ("" if index.is_unique else f" (position {row})")
 
 
+def node_of_each_row(table: pd.DataFrame, over: Any) -> pd.Index:
+    return as_ids(table.index if over is None else _column(table, over))
+
+
 def _places(graph: Graph, table: pd.DataFrame, over: Any) -> np.ndarray:
-    ids = as_ids(table.index if over is None else _column(table, over))
+    ids = node_of_each_row(table, over)
     try:
         return locate(graph.nodes, ids, "the table", "the graph")
     except ValueError as error:

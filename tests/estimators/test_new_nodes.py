@@ -81,6 +81,17 @@ def test_a_latent_model_takes_a_table_with_shapes_for_its_own(tmp_path):
     pd.testing.assert_frame_equal(gmrf.load(tmp_path / "fit.gmrf").predict(table), fit.predict())
 
 
+def test_a_latent_fit_gives_a_new_node_its_conditional_law():
+    term = terms.Leroux(PATH, "node", std=1.0, correlation=0.7)
+    table = pd.DataFrame({"node": list("abc"), "y": [1.0, 2.0, 6.0]})
+    fit = gmrf.LatentModel(term, intercept=False).fit(table, "y", noise_std=0.5)
+    found = fit.predict_new(pd.DataFrame({"node": ["d"]}), edges=[("d", "a"), ("c", "d")])
+    cycle = 2 * np.eye(4) - np.roll(np.eye(4), 1, 0) - np.roll(np.eye(4), -1, 0)
+    covariance = np.linalg.inv(0.7 * cycle + 0.3 * np.eye(4) + np.diag([4, 4, 4, 0]))
+    expected = covariance[3, :3] @ (4 * table.y), covariance[3, 3] ** 0.5
+    np.testing.assert_allclose(found[["mean", "std"]].iloc[0], expected)
+
+
 def test_an_overfitted_base_is_corrected_at_new_points_too():
     model = gmrf.ResidualPropagation(DecisionTreeRegressor(random_state=0), residuals="out-of-fold")
     model.fit(GRAPH, OLD[["size"]], OLD.y)
@@ -115,6 +126,7 @@ def test_a_point_far_from_the_map_is_named(regressor):
         (lambda model: model.predict_new(NEW[["lon", "lat"]]), "lacks features"),
         (lambda model: model.predict_new(np.ones((3, 1))), "Say where"),
         (lambda model: model.predict_new(NEW, points=np.ones((3, 2))), "one row for each"),
+        (lambda model: model.predict_new(NEW, points=NEW, edges=[]), "either points or edges"),
         (lambda model: model.predict_new(NEW[:0]), "no new nodes"),
         (lambda model: model.predict_new(NEW[:1], edges=[(0, 5)]), "has 0 already"),
         (lambda model: model.predict_new(TABLE[120:121], edges=[(120, 999)]), "cannot be found"),
