@@ -11,7 +11,8 @@ USUAL_COORDINATES = ("lon", "lat"), ("longitude", "latitude"), ("easting", "nort
 
 def check_output(files: Files, nodes: Nodes, path: Path | None) -> None:
     """What `check_outputs` cannot know until the shapes are read."""
-    from gmrf.io.maps import check_map_output, is_map
+    from gmrf.io.map_writing import check_map_output
+    from gmrf.io.maps import is_map
 
     if path is not None and is_map(path):
         check_map_output(path, _shapes(files, nodes))
@@ -23,7 +24,8 @@ def write_output(files: Files, nodes: Nodes, results: Any, path: Path) -> None:
 
     from gmrf.graph.shapes import without_shapes
     from gmrf.io import TableOptions
-    from gmrf.io.maps import is_map, read_layer, unused_name, with_shapes
+    from gmrf.io.map_reading import read_layer
+    from gmrf.io.maps import is_map, unused_name, with_shapes
 
     if not is_map(path):
         return gmrf.write_table(results, path)
@@ -32,7 +34,8 @@ def write_output(files: Files, nodes: Nodes, results: Any, path: Path) -> None:
     given = nodes.table
     if files.is_map:
         given = without_shapes(read_layer(files.node_file, TableOptions(files.encoding, layer=files.layer)))
-    own, kept = results.rename_axis("node").reset_index(), {}
+    own = results.rename_axis("node").reset_index()
+    kept: dict[str, Any] = {}
     for name, column in given.items():
         if name not in own or _cells(column) != _cells(own[name]):
             kept[unused_name(name, [*own, *kept], "input_")] = column.array

@@ -180,12 +180,10 @@ def _plot(graph: Any, nodes: Nodes, table: Any, targets: list[str], path: Path) 
         rows = shown[number :: len(targets)]
         if "std" in rows:
             gmrf.plot.estimate(graph, rows.prediction, rows["std"], places, axes, target)
-            continue
-        gmrf.plot.values(
-            graph, rows.prediction.astype("category" if "probability" in rows else float), places, axes[0], title=target
-        )
-        if "probability" in rows:
-            gmrf.plot.values(
-                graph, rows.probability, places, axes[1], title="its probability", cmap="cividis_r", vmax=1
-            )
+        elif "probability" in rows:
+            chances = {"title": "its probability", "cmap": "cividis_r", "vmax": 1}
+            gmrf.plot.values(graph, rows.prediction.astype("category"), places, axes[0], title=target)
+            gmrf.plot.values(graph, rows.probability, places, axes[1], **chances)
+        else:
+            gmrf.plot.values(graph, rows.prediction, places, axes[0], title=target)
     gmrf.plot.save(panels, path)

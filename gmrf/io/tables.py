@@ -12,7 +12,8 @@ import pandas as pd
 from gmrf.graph.shapes import without_shapes
 from gmrf.io import ogb
 from gmrf.io.cells import SAMPLE, Cells, TableOptions, count_titles
-from gmrf.io.maps import is_map, read_layer
+from gmrf.io.map_reading import read_layer
+from gmrf.io.maps import is_map
 from gmrf.io.storage import file_format, read_bytes, read_utf8, reading, refuse_unread_formats
 from gmrf.io.text import StaysText, text_cells
 

@@ -10,7 +10,8 @@ from pandas.api.types import is_numeric_dtype
 from gmrf.atomic import PathLike, atomic_write
 from gmrf.graph.shapes import shapes_of
 from gmrf.io.columns import NUMBER
-from gmrf.io.maps import is_map, write_map
+from gmrf.io.map_writing import write_map
+from gmrf.io.maps import is_map
 from gmrf.io.storage import file_format
 
 _TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".out", ".tmp", ".edges", ".edgelist", ".zip")

@@ -21,7 +21,7 @@ POINTS = pd.DataFrame({"lat": LAT, "lon": (LON + 180) % 360 - 180, "depth": np.s
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line beside points.csv and tracts.shp, a real map with an island, and returns all that it shows."""
+    """Runs a command line beside points.csv and tracts.shp, a real map with an island, and returns its output."""
     monkeypatch.chdir(tmp_path)
     POINTS[:100].to_csv("points.csv", index=False)
     tracts = geopandas.read_file(files("libpysal") / "examples" / "10740" / "10740.shp").set_crs(4269)
