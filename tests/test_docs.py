@@ -25,6 +25,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     exec(compile("\n".join(examples(page)), page, "exec"), {"__name__": "example"})
+    if page.name == "maps.md":  # its commands read the files that its Python writes
+        assert not any(main(line.split()[1:]) for line in "".join(examples(page, "sh")).splitlines())
     plt.close("all")
 
 
