@@ -20,8 +20,3 @@ def resized(scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
     grid = np.linspace(0, 4.5, 91)
     sizes = np.maximum.accumulate(quantile(errors, 2 * ndtr(grid) - 1))
     return np.sign(scores) * np.interp(np.abs(scores), grid, sizes)
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")

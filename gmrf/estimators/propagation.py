@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
-from gmrf.checks import check_counts, checked_choice
+from gmrf.checks import check_counts, check_level, checked_choice
 from gmrf.estimators.base import GraphEstimator
 from gmrf.estimators.bases import as_base, cannot_be_refitted
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.error_sizes import check_level, quantile
+from gmrf.estimators.error_sizes import quantile
 from gmrf.estimators.joint import TrainsJointly
 from gmrf.estimators.residual_spread import Spread
 from gmrf.estimators.tuning import SIGNED_GRID, best, enough_folds, fold_predictions, make_folds, propagation_errors
@@ -223,8 +223,9 @@ class ResidualPropagation(_Propagation):
 
     def _predict(self, data: NodeData) -> np.ndarray:
         base = unbiased = self.base_.predict_data(data)
-        if self.held_out_ is not None and data.has_inputs_of(self.data_):
-            unbiased = np.where(np.isnan(self.held_out_), base, self.held_out_)
+        if self.held_out_ is not None and (data.has_inputs_of(self.data_) or data.extends(self.data_)):
+            held_out = np.r_[self.held_out_, base[len(self.held_out_) :]]
+            unbiased = np.where(np.isnan(held_out), base, held_out)
         return self._spread(data, base, data.y - unbiased)
 
     def _std(self, data: NodeData) -> np.ndarray:

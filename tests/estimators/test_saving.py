@@ -90,7 +90,7 @@ def rewrite(path, old, new, mend_checksum):
 @pytest.mark.parametrize(
     ("old", "new", "mend_checksum", "message"),
     [
-        (b'"version": 2', b'"version": 3', False, "Upgrade gmrf"),
+        (b'"version": 3', b'"version": 4', False, "Upgrade gmrf"),
         (b'"seed", 0', b'"seed", 1', False, "checksum"),
         (b'"LabelPropagation"', b'"Popen"', True, "altered.*Popen"),
     ],

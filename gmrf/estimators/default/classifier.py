@@ -92,7 +92,7 @@ class GraphClassifier(DefaultEstimator):
 
     def _weighed_for(self, data: NodeData) -> tuple[np.ndarray, np.ndarray]:
         training = self.data_
-        if data.has_inputs_of(training):
+        if data.has_inputs_of(training) or data.extends(training):
             if not data.observed.any():
                 raise ValueError("y has no known value. Leave it out to use the training labels.")
             probabilities, stack = self._stacked([data], data.observed)

@@ -18,7 +18,7 @@ from gmrf.estimators.default.process_route import ProcessRoute
 from gmrf.estimators.default.refitting import DefaultEstimator
 from gmrf.estimators.default.report import correlation, describe, linear_coefficients, moran, r_squared
 from gmrf.estimators.default.route import Belief, Learned
-from gmrf.estimators.error_sizes import check_level, quantile
+from gmrf.estimators.error_sizes import quantile
 from gmrf.graph import Graph
 from gmrf.graph.values import node_columns
 from gmrf.linalg.blas_threads import one_blas_thread
