@@ -46,9 +46,9 @@ def _regressors() -> dict[str, Any]:
 def _classifiers() -> dict[str, Any]:
     return {
         "LR": Logistic(),
-        "MLP": MLP(),
-        "SGC": SGC(depth="cv"),
-        "GCN": GCN(depth="cv"),
+        "MLP": MLP(task="classification"),
+        "SGC": SGC(task="classification", depth="cv"),
+        "GCN": GCN(task="classification", depth="cv"),
         "C&S": CorrectAndSmooth(),
         "MLP/C&S": CorrectAndSmooth(MLP()),
         "default": GraphClassifier(),
