@@ -18,6 +18,7 @@ from gmrf.linalg.sparse import sparse_matrix
 MAX_FACTORED = 5_000_000  # entries of the precision
 WIDTH = 8  # columns in one iteration
 RTOL = 1e-5
+AS_GOOD_AS_EXACT = 200  # a label's precision, over the one that its neighbours give it
 
 
 def can_be_factored(links: Links, is_smooth: bool) -> bool:
@@ -37,7 +38,9 @@ class Kriging:
         self.is_factored = field.is_smooth or (can_be_factored(links, False) and problem.inputs.is_map)
 
     def given(self, known: np.ndarray) -> "Given":
-        return Given(self, known)
+        is_exact = self.noise * self.precision.diagonal() * AS_GOOD_AS_EXACT < 1
+        is_worth_pinning = self.is_factored and 3 * known.sum() > len(is_exact) and is_exact[self.labelled].all()
+        return (Pinned if is_worth_pinning else Given)(self, known)
 
     def law(self, weights: np.ndarray) -> Any:
         """The Gaussian whose precision is the field's plus diag(`weights`)."""
@@ -98,4 +101,31 @@ class Given:
         variances = 1 / diagonal
         for _ in range(4):
             variances = 1 / np.maximum(diagonal - squares @ variances, diagonal / 10)
+        return variances + self._kriging.noise
+
+
+class Pinned(Given):
+    """Where the noise is negligible, the labels fix their nodes, and only the gaps between them need a factor."""
+
+    def __init__(self, kriging: Kriging, known: np.ndarray) -> None:
+        super().__init__(kriging, known)
+        self._gaps = np.flatnonzero(self._weights == 0)
+        self._rows = kriging.precision[self._gaps]
+
+    @cached_property
+    def _law(self) -> Factored:
+        block = self._rows[:, self._gaps].sorted_indices()
+        return Factored(Precision.by_entry(block), block.data)
+
+    def means(self, columns: np.ndarray) -> np.ndarray:
+        means = np.zeros((len(self._weights), columns.shape[1]))
+        means[self._labelled[self._known]] = columns[self._known]
+        if len(self._gaps):
+            means[self._gaps] = -self._law.spread(self._rows @ means)
+        return means
+
+    def variances(self) -> np.ndarray:
+        variances = self._kriging.noise.copy()
+        if len(self._gaps):
+            variances[self._gaps] = self._law.variances()
         return variances + self._kriging.noise

@@ -1,6 +1,7 @@
 """The pairs of nodes that a map's field may join, each with the traits that its learned weight depends on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -71,10 +72,16 @@ class Links:
         return Links(len(nodes), *ends, self.base[kept], self.traits[kept], self.spreads)
 
     def matrix(self, theta: np.ndarray) -> sparse.csr_array:
-        """The weights level off, so that no pair of nodes becomes one."""
-        weights = self.base * np.exp(7 * np.tanh(self.traits @ theta / 7))
-        half = sparse.csr_array((weights, (self.tails, self.heads)), (self.size, self.size))
-        return half + half.T
+        """With zeros stored on the diagonal. The weights level off, so that no pair of nodes becomes one."""
+        weights, places = np.r_[0, self.base * np.exp(7 * np.tanh(self.traits @ theta / 7))], self._places
+        return sparse.csr_array((weights[places.data], places.indices, places.indptr), places.shape)
+
+    @cached_property
+    def _places(self) -> sparse.csr_array:
+        """Each entry's link, counted from 1."""
+        numbers, nodes = np.arange(1, len(self.tails) + 1), np.arange(self.size)
+        ends = np.r_[self.tails, self.heads, nodes], np.r_[self.heads, self.tails, nodes]
+        return sparse.csr_array((np.r_[numbers, numbers, 0 * nodes], ends), (self.size, self.size))
 
 
 def by_smoothness(inputs: Inputs) -> tuple[np.ndarray, list[int], list[int]]:

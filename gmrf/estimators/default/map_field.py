@@ -44,12 +44,12 @@ class MapField:
 
     def precision(self, links: Links) -> sparse.csr_array:
         W = links.matrix(self.point[3:])
-        degrees = W.sum(axis=1)
-        D = sparse.diags_array(np.where(degrees > 0, degrees, 1), format="csr")
-        Q = D - self.alpha * W
+        degrees = np.where((sums := W.sum(axis=1)) > 0, sums, 1)
+        Q, scale = -self.alpha * W, np.exp(-2 * self.point[0])
+        Q.data[W.indices == np.repeat(np.arange(links.size), np.diff(W.indptr))] = degrees
         if self.is_smooth:
-            Q = Q - SECOND_ALPHA * (Q @ (D.power(-1) @ W))
-        return (np.exp(-2 * self.point[0]) * Q).sorted_indices()
+            Q = (Q - SECOND_ALPHA * (Q @ (sparse.diags_array(1 / degrees) @ W))).sorted_indices()
+        return scale * Q
 
 
 @dataclass
@@ -78,7 +78,8 @@ def learn(start: MapField, links: Links, residuals: np.ndarray, known: np.ndarra
 
     def coefficients(point: np.ndarray) -> np.ndarray:
         field = replace(start, point=point)
-        return np.r_[field.precision(links)[prior.entries.coords], 1 / (field.noise + usual)]
+        Q = field.precision(links)  # a product drops the entries that cancel
+        return np.r_[Q.data if Q.nnz == prior.entries.nnz else Q[prior.entries.coords], 1 / (field.noise + usual)]
 
     def visit(point: np.ndarray) -> Visit:
         found = coefficients(point)

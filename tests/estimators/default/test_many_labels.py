@@ -52,6 +52,19 @@ def test_kriging_agrees_with_dense_numpy(weights, monkeypatch, is_factored, is_s
     np.testing.assert_allclose(given.variances(), variances, rtol=1e-6 if is_factored else 0.2)
 
 
+@pytest.mark.parametrize("share", [0.6, 1.0])
+def test_labels_with_next_to_no_noise_need_a_factor_of_the_gaps_alone(share):
+    graph, rng = gmrf.synthetic.grid(8), np.random.default_rng(0)
+    data = NodeData.prepare(graph, None, np.where(rng.random(64) < share, rng.normal(size=64), np.nan), "regression")
+    problem = model.Problem(Inputs.build(data), seen := np.flatnonzero(data.observed), data.y[seen, None], "auto", 0)
+    shared = kriging.Kriging(problem, MapField(np.array([0.0, -9, 0.8]), True), Links.of(problem.inputs).plain())
+    pinned, whole = shared.given(problem.everything), kriging.Given(shared, problem.everything)
+    assert isinstance(pinned, kriging.Pinned)
+    np.testing.assert_allclose(pinned.means(problem.Y), whole.means(problem.Y), atol=1e-3)
+    np.testing.assert_allclose(pinned.weighed(problem.Y), whole.weighed(problem.Y), atol=1e-2)
+    np.testing.assert_allclose(pinned.variances(), whole.variances(), rtol=1e-3)
+
+
 def test_it_learns_ridges_that_run_between_the_ways_of_a_lattice():
     """The true field is smooth along one diagonal, which no edge follows."""
     along, across = (ROWS + COLUMNS) / 25, (ROWS - COLUMNS) / 2.5

@@ -84,6 +84,7 @@ def from_beliefs(terrain: Terrain, views: Views, probabilities: np.ndarray) -> I
         words = word_scores(terrain.counts, views.with_labels(probabilities))
         yield Member("words", words)
         yield Member("neighbours' words", terrain.mean(words))
+        yield Member("smoothed words", terrain.spread(words, "decay", FEATURE_SMOOTHNESS))
     if terrain.has_features:
         yield from _unexplained(terrain, views, beliefs, near)
 
