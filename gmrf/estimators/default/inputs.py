@@ -21,6 +21,7 @@ MAX_WIDTH = 256  # more features than this are smoothed through their principal 
 MAX_BLOCK_CELLS = 32_000_000
 MAX_EDGE_TYPES = 4  # the commonest get fields of their own
 FLOAT64_NODES = 500  # up to here, float32 would save no time
+REACHES = {"near": 2, "far": 8, "distant": 60}  # the times of the heat kernels that average the features
 CHUNK = 1 << 22  # cells
 
 Columns = dict[str, Any]
@@ -32,7 +33,7 @@ class Inputs:
 
     Attributes:
         columns: (nodes, width) blocks. "own" has the features or their principal components, and "tamed" the
-            same with long tails drawn in. "neighbours", "near" and "far" average the tamed ones along the
+            same with long tails drawn in. "neighbours" and the `REACHES` average the tamed ones along the
             graph. "wide" has all the features, if there are too many for "own". "known" has the variances
             of the labels' known errors.
         views: "graph"; "alike", whose edges are stronger between nodes with similar features; "type k", with
@@ -56,7 +57,7 @@ class Inputs:
 
         columns = _features(parts, dtype)
         tamed = columns["tamed"]
-        steps = {"neighbours": NEIGHBOURS, "near": polynomial("agree", 2), "far": polynomial("agree", 8)}
+        steps = {"neighbours": NEIGHBOURS} | {name: polynomial("agree", time) for name, time in REACHES.items()}
         for name, coefficients in steps.items():
             columns[name] = _rescaled(smoothed(adjacency, coefficients, tamed), size, "wide" in columns)
 

@@ -18,7 +18,7 @@ from gmrf.linalg.solver import ConvergenceError
 
 MAX_STEPS, MAX_TRIALS = 200, 20
 LONGEST_STEP = 2.0
-NEGLIGIBLE_GAIN = 0.3  # in the log posterior of one output
+NEGLIGIBLE_GAIN = 0.3  # in the log posterior
 WARP_SPREAD = 0.3
 WARP_LIMITS = np.array([[-1.5, -0.7], [1.5, 1.0]])  # tied labels would reward an ever steeper warp
 
@@ -49,13 +49,12 @@ class _Point(NamedTuple):
 
 
 def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray, warps: bool) -> ProcessFit:
-    """The best process for (labels, outputs) values."""
+    """The best process for (labels, 1) values."""
     parts = [*start.terms, start.noise]
     mean = np.concatenate([part.theta for part in parts] + [np.zeros(2)] * warps)
     precision = np.linalg.inv(block_diag(*(part.prior for part in parts), *[WARP_SPREAD**2 * np.eye(2)] * warps))
     cuts = np.cumsum([len(part.theta) for part in parts])
     limits = np.hstack([np.repeat([[-np.inf], [np.inf]], cuts[-1], axis=1)] + [WARP_LIMITS] * warps)
-    negligible = NEGLIGIBLE_GAIN * Y.shape[1]
 
     def evaluate(theta: np.ndarray) -> _Point:
         theta = theta.clip(*limits)
@@ -69,7 +68,7 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
         Z = process.warp(Y)
         solution = lapack.dpotrs(factor, Z, lower=True)[0]
         loss = (np.vdot(Z, solution) + (theta - mean) @ precision @ (theta - mean)) / 2
-        loss += Y.shape[1] * np.log(factor.diagonal()).sum() - process.warp.log_jacobian(Y)
+        loss += np.log(factor.diagonal()).sum() - process.warp.log_jacobian(Y)
         return _Point(theta, loss, process, factor, solution, derivatives)
 
     point, damping = evaluate(mean.copy()), 1.0
@@ -85,14 +84,14 @@ def maximise(start: Process, columns: Columns, fields: np.ndarray, Y: np.ndarray
         for _ in range(MAX_TRIALS):
             step[is_free] = np.linalg.solve(curvature + damping * np.eye(len(curvature)), -gradient[is_free])
             trial = evaluate(point.theta + step / max(1, np.abs(step).max() / LONGEST_STEP))
-            if trial.loss < point.loss or -gradient @ step < negligible:
+            if trial.loss < point.loss or -gradient @ step < NEGLIGIBLE_GAIN:
                 break
             damping = 4 * damping + 0.5
         else:
             raise ConvergenceError("No step improved the likelihood of the model's weights, short of its maximum.")
         gain, damping = point.loss - trial.loss, damping / 2
         point = trial if gain > 0 else point
-        if max(gain, -gradient @ step / 4) < negligible:  # a small gain alone may be an overshoot
+        if max(gain, -gradient @ step / 4) < NEGLIGIBLE_GAIN:  # a small gain alone may be an overshoot
             break
     else:
         raise ConvergenceError(f"The model's weights had not settled after {MAX_STEPS} steps.")
@@ -113,12 +112,9 @@ def inverse_from(factor: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _slope(point: _Point, inverse: np.ndarray, Y: np.ndarray, warps: bool) -> tuple[np.ndarray, np.ndarray]:
     """The gradient and the average information of the negative log likelihood."""
-    dtype, solution, outputs = inverse.dtype, point.solution.astype(inverse.dtype), Y.shape[1]
-    M = outputs * inverse - solution @ solution.T
-    V = solution
-    if outputs > 2:  # two principal components give the information well enough to steer by
-        V = np.linalg.svd(solution, full_matrices=False)[0][:, :2] * np.linalg.norm(solution) / 2**0.5
-    traces, products = zip(*(derivative(M, V) for derivative in point.derivatives), strict=True)
+    dtype, solution = inverse.dtype, point.solution.astype(inverse.dtype)
+    M = inverse - solution @ solution.T
+    traces, products = zip(*(derivative(M, solution) for derivative in point.derivatives), strict=True)
     gradient, directions = np.concatenate(traces) / 2, np.vstack(products)
     if warps and isinstance(warp := point.process.warp, Warp):
         nudge = 1e-6

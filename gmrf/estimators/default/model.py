@@ -1,4 +1,4 @@
-"""The model behind both default estimators: its weights are learned once, and it conditions on any labels."""
+"""The model behind the default regressor: its weights are learned once, and it conditions on any labels."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -95,10 +95,10 @@ class Problem:
             is_seen = np.median(variances, axis=1) > FAINT
             fields, blocks = tuple(compress(fields, is_seen)), blocks[is_seen]
         pilot = Pilot(places, self.inputs.at(nodes), blocks)
-        starts = starting_processes(self.inputs, fields, self.Y.shape[1])
+        starts = starting_processes(self.inputs, fields)
 
         may_warp = not self.inputs.columns["known"].any()  # an error is known on the labels' own scale
-        if "flexible" in starts and may_warp and (logarithm := Logarithm.fit(self.Y[:, 0])):
+        if may_warp and (logarithm := Logarithm.fit(self.Y[:, 0])):
             starts["logarithmic"] = replace(starts["flexible"], warp=logarithm)
 
         def fit(name: str) -> ProcessFit:

@@ -1,4 +1,4 @@
-"""A Gaussian process on the nodes, and the ones that the default estimators start from."""
+"""A Gaussian process on the nodes, and the ones that the default regressor starts from."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from gmrf.estimators.default.terms import Derivatives, Linear, Matern, Noise, Ri
 from gmrf.estimators.default.warp import Logarithm, Warp
 
 INTERCEPT_VARIANCE = 4.0
-MAX_SEPARATE_WEIGHTS = 128  # features × outputs, past which a block of features shares one weight
+MAX_SEPARATE_WEIGHTS = 128  # features, past which a block of features shares one weight
 
 # The times of the fields of each kind, on each view of the graph.
 TIMES: dict[str, dict[str, tuple[int, ...]]] = {
@@ -64,14 +64,14 @@ def starting_fields(inputs: Inputs) -> tuple[Field, ...]:
     )
 
 
-def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) -> dict[str, Process]:
+def starting_processes(inputs: Inputs, fields: tuple[Field, ...]) -> dict[str, Process]:
     """The models at their prior means: "full", "features" alone and "graph" alone.
 
-    For one output there are also "flexible", whose noise varies by node and whose labels get a warp, and
+    There are also "flexible", whose noise varies by node and whose labels get a warp, and
     "ridge", which is hard to beat when features are many and labels few.
     """
     width = inputs.columns["own"].shape[1]
-    is_separate = "wide" not in inputs.columns and width * outputs <= MAX_SEPARATE_WEIGHTS
+    is_separate = "wide" not in inputs.columns and width <= MAX_SEPARATE_WEIGHTS
 
     def weights(means: dict[str, float], apart: float, together: float) -> tuple[Any, ...]:
         """A block's weights sum to about exp(mean). Their logs vary on their own, and as one."""
@@ -104,28 +104,26 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...], outputs: int) 
     wide: list[Term] = (
         [Ridge(("wide",), np.ones(1, int), np.array([-1.5]), np.array([[9.0]]))] if "wide" in inputs.columns else []
     )
-    shared = [*wide, Linear(*weights({"own": -2, "degree": -5, "neighbours": -4, "far": -4}, 0.7, 3))]
+    shared = [*wide, Linear(*weights({"own": -2, "degree": -5, "neighbours": -4, "far": -4, "distant": -4}, 0.7, 3))]
     shared.append(field_on(set(inputs.views)))
-    if width and is_separate and outputs == 1:
+    if width and is_separate:
         slopes = [
             place
             for place, field in enumerate(fields)
             if (field.view, field.kind) == ("graph", "agree") and field.time in SLOPE_TIMES
         ]
         shared.append(varying(weights({"tamed": 0}, 1, 0.1), slopes, -4.5))
-    context = {"degree": -4.5, "near": -2.5} | ({"neighbours": -2.5, "far": -2.5} if outputs > 1 else {})
     alone = [*wide, Linear(*weights({"own": -2}, 0.7, 3)), kernel({"tamed": -1})] if width else []
-    even = noise({"one": 3})
+    slopes_of_noise = {"tamed": 0.2 * min(1, np.sqrt(8 / width))} if width and is_separate else {}
+    even, uneven = noise({"one": 3}), noise({"one": 3, "degree": 0.3} | slopes_of_noise)
     processes = {
-        "full": Process((*shared, kernel({"own": -1} | context)), even),
+        # Their kernels look different distances, so that their blend gains more.
+        "full": Process((*shared, kernel({"own": -1, "degree": -4.5, "distant": -2.5})), even),
+        "flexible": Process((*shared, kernel({"tamed": -1, "degree": -4.5, "near": -2.5})), uneven),
         "features": Process(tuple(alone), even),
         "graph": Process((field_on(set(inputs.views) - {"alike"}),), even),
     }
-    if outputs == 1:
-        slopes_of_noise = {"tamed": 0.12 * min(1, np.sqrt(8 / width))} if width and is_separate else {}
-        uneven = noise({"one": 3, "degree": 0.3} | slopes_of_noise)
-        processes["flexible"] = Process((*shared, kernel({"tamed": -1} | context)), uneven)
-    if outputs == 1 and width:
+    if width:
         ridge = wide or [Linear(("own",), np.array([width]), np.array([-1 - np.log(width)]), np.array([[9.0]]))]
         processes["ridge"] = Process(tuple(ridge), even)
     return processes

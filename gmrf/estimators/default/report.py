@@ -27,6 +27,7 @@ COEFFICIENT_COLUMNS = ["coefficient", "standard error", "neighbours' coefficient
 SOURCES = ["features", "neighbours' features", "graph", "noise"]
 MANY_RESIDUALS = 30_000
 NEIGHBOURS_P_VALUE = 0.001  # below this, the neighbours' features get coefficients
+CLEAR_EVIDENCE = 4.0  # nats, before the graph is credited: its shortest fields pass for noise
 OWN_BLOCKS = ("own", "tamed", "wide")
 
 
@@ -55,11 +56,10 @@ def variance_shares(process: Process, pilot: Pilot) -> pd.Series:
 
 def blended_shares(model: Model, pilot: Pilot) -> pd.Series:
     """Averaged over the processes by their evidence, so that a source which the labels do not need gets none."""
-    fits = [fit for name, fit in model.fits.items() if name != "flexible"]
-    chances = softmax([fit.evidence for fit in fits])
-    parts = [
-        chance * variance_shares(fit.process, pilot) for chance, fit in zip(chances, fits, strict=True) if chance > 0.01
-    ]
+    fits = {name: fit for name, fit in model.fits.items() if name != "flexible"}
+    chances = softmax([fit.evidence - CLEAR_EVIDENCE * (name in ("full", "graph")) for name, fit in fits.items()])
+    pairs = zip(chances, fits.values(), strict=True)
+    parts = [chance * variance_shares(fit.process, pilot) for chance, fit in pairs if chance > 0.01]
     return (total := sum(parts)) / np.sum(total)
 
 
