@@ -59,8 +59,8 @@ def blanked(X: Any, nodes: Any, names: Any = None) -> tuple[Any, tuple[str, ...]
         codes, far = wild_values(values, also_usual)
         unknown = codes + slips(values, far)
         for found, listed in [(wild, unknown), (kept, [value for value in far if value not in unknown])]:
-            if listed:
-                places = np.flatnonzero(np.isin(values, listed))
+            # A sparse column's zero may be far, and yet in none of its cells.
+            if listed and len(places := np.flatnonzero(np.isin(values, listed))):
                 found.append(np.array([places if rows is None else rows[places], np.full(len(places), column)]))
 
     def named(found: list[np.ndarray]) -> str:

@@ -67,6 +67,12 @@ def test_a_sparse_column_is_judged_apart_from_larger_ones(column, wild, entries)
         np.testing.assert_array_equal(blanked(csr_array(dirty), np.arange(300))[0].toarray(), clean)
 
 
+def test_a_sparse_column_that_is_far_from_zero_passes():
+    X = csr_array(np.column_stack([np.eye(300), 2000 + np.arange(300) % 30]))
+    cleaned, notes = blanked(X, np.arange(300))
+    assert cleaned is X and not notes
+
+
 def test_a_far_value_that_is_too_common_to_drop_is_still_named():
     column = np.r_[NORMAL, [-5000] * 100][:, None]
     with pytest.warns(DataWarning, match="Used as given .* -5000 in 0 at node 300"):
