@@ -17,8 +17,8 @@ from gmrf.graph.wild_values import reported
 from gmrf.io.maps import with_shapes
 
 BEYOND_REACH = (
-    "New points lie further from all the fitted ones than any fitted edge is long: {:,} ({}). An edge has no length, "
-    "so their intervals are too narrow. If they should be near, check their CRS and the order of their coordinates."
+    "New points lie further from all the fitted ones than any fitted edge is long: {:,} ({}). So they are joined to "
+    "none of those. If they should be near, check their CRS and the order of their coordinates."
 )
 
 
@@ -55,13 +55,14 @@ def _by_points(graph: Graph, X: Any, points: Any) -> tuple[pd.Index, Any]:
         coordinates = Graph.from_edges([], nodes=nodes).align(by_id, "points").to_numpy()
     if len(coordinates) != len(nodes) or np.isnan(coordinates).any():
         raise ValueError(f"points must have one row for each of the {len(nodes):,} rows of X.")
-    if len(far := nodes[graph.points.are_beyond_reach(coordinates)]):
+    reach = graph.points.reach()
+    if len(far := nodes[graph.points.distances(coordinates) > reach]):
         reported([BEYOND_REACH.format(len(far), examples(far))])
     # A dense crowd of new points would shorten the edges that the correlation was learned on, and so widen the
     # intervals. They come in turns of no more than were fitted, each from all over the map.
     count = -(-len(nodes) // graph.num_nodes)
     turns = np.array_split(np.random.default_rng(0).permutation(len(nodes)), count)
-    return nodes, ((rows, with_points(graph, nodes[rows], coordinates[rows])) for rows in turns)
+    return nodes, ((rows, with_points(graph, nodes[rows], coordinates[rows], reach)) for rows in turns)
 
 
 def _by_edges(graph: Graph, X: Any, edges: Any) -> tuple[pd.Index, Any]:

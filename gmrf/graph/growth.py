@@ -56,11 +56,14 @@ def with_edges(graph: Graph, nodes: pd.Index, links: Graph) -> Graph:
     return Graph(everyone, grown(graph.adjacency, links.adjacency), by_type)
 
 
-def with_points(graph: Graph, nodes: pd.Index, coordinates: np.ndarray) -> Graph:
-    """As it would have been built with these points too. Their ids are marked, since they may be row numbers."""
+def with_points(graph: Graph, nodes: pd.Index, coordinates: np.ndarray, reach: float) -> Graph:
+    """As it would have been built with these points too. Their ids are marked, since they may be row numbers.
+
+    No edge is longer than `reach`: an edge has no length, so a far point would pass for a close neighbour.
+    """
     assert graph.points is not None
     points = replace(graph.points, coordinates=np.vstack([graph.points.coordinates, coordinates]))
-    return Graph._build(points.edges().named(graph.nodes.append("new " + nodes.astype(str))), points)
+    return Graph._build(points.edges(reach).named(graph.nodes.append("new " + nodes.astype(str))), points)
 
 
 def coordinates_like(fitted: Points, given: Any) -> np.ndarray:

@@ -35,31 +35,36 @@ class Points:
     names: tuple[Any, ...] = ()
     crs: str | None = None
 
-    def edges(self) -> Edges:
-        from scipy.spatial import KDTree
-
+    def edges(self, longest: float = np.inf) -> Edges:
+        """From each point to its nearest ones, but for those further than `longest`, in the units of `reach`."""
         placed, count = self._placed, int(self.neighbours)
         most = min(len(placed) - 1, MAX_EDGES // max(len(placed), 1))
         if count != self.neighbours or not 1 <= count <= most:
             raise ValueError(
                 f"With {len(placed):,} points, neighbours must be from 1 to {most:,}, not {self.neighbours}."
             )
-        tree = KDTree(self._in_space(self.coordinates[placed]))
+        tree = self._tree()
         order = tree.indices  # in which each query finds the last one's cells in the cache
-        _, nearest = tree.query(tree.data[order], count + 1, workers=-1)
+        lengths, nearest = tree.query(tree.data[order], count + 1, workers=-1)
         is_self = nearest == order[:, None]
         is_self[~is_self.any(axis=1), -1] = True  # among coincident points, a point may miss itself
-        ends, size = (np.repeat(placed[order], count), placed[nearest[~is_self]]), len(self.coordinates)
+        is_edge, size = ~is_self & (lengths <= longest), len(self.coordinates)
+        ends = np.repeat(placed[order], is_edge.sum(axis=1)), placed[nearest[is_edge]]
         chosen = sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(size, size))
         return Edges.of_matrix((chosen + chosen.T).tocoo())
 
-    def are_beyond_reach(self, others: np.ndarray) -> np.ndarray:
-        """Which of some other coordinates lie further from all these points than any edge among them is long."""
+    def reach(self) -> float:
+        """The length of the longest edge."""
+        return float(self.distances(self.coordinates[self._placed], int(self.neighbours) + 1).max())
+
+    def distances(self, others: np.ndarray, rank: int = 1) -> np.ndarray:
+        """From some coordinates to the nearest of these points, or to that of another `rank`."""
+        return self._tree().query(self._in_space(others), [rank], workers=-1)[0][:, 0]
+
+    def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        tree = KDTree(self._in_space(self.coordinates[self._placed]))
-        longest = tree.query(tree.data, [int(self.neighbours) + 1], workers=-1)[0].max()
-        return tree.query(self._in_space(others), workers=-1)[0] > longest
+        return KDTree(self._in_space(self.coordinates[self._placed]))
 
     @property
     def _placed(self) -> np.ndarray:

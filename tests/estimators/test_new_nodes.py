@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.neighbors import kneighbors_graph
 from sklearn.tree import DecisionTreeRegressor
@@ -112,9 +113,12 @@ def test_known_errors_stay_with_their_labels():
     assert r2_score(NEW.y[:100], model.predict_new(NEW[:100]).prediction) > 0.85
 
 
-def test_a_point_far_from_the_map_is_named(regressor):
-    with pytest.warns(gmrf.DataWarning, match=r"further from all the fitted ones.*1 \(1\)"):
-        regressor.predict_new(NEW[:2].assign(lon=[2, 40]))
+def test_a_point_far_from_the_map_is_named_and_as_uncertain_as_its_features_leave_it(regressor):
+    unexplained = (OLD.y - OLD["size"]).std()
+    for model in regressor, gmrf.ResidualPropagation(LinearRegression()).fit(GRAPH, OLD[["size"]], OLD.y):
+        with pytest.warns(gmrf.DataWarning, match=r"further from all the fitted ones.*1 \(1\)"):
+            near, far = model.predict_new(NEW[:2].assign(lon=[2, 40]))["std"]
+        assert far > 0.9 * unexplained > near
 
 
 @pytest.mark.parametrize(
