@@ -72,8 +72,10 @@ def predict(
             raise ValueError("Name the column to fill in with --target, or a saved model with --model.")
         else:
             estimator, nodes, y = _fitted(files, target, features, task, bounds, noise_std, output)
-        if (smoothed or draws) and not isinstance(estimator, gmrf.GraphRegressor):
-            raise ValueError("--smoothed and --draws are for numbers, under the default model.")
+        if smoothed and not isinstance(estimator, gmrf.GraphRegressor):
+            raise ValueError("--smoothed is for numbers, under the default model.")
+        if draws and not hasattr(estimator, "sample"):
+            raise ValueError("--draws is for numbers, under the default model or residual propagation.")
         if new_nodes:
             graph, table, summary = at_new_nodes(estimator, files, nodes, X, level)
         else:

@@ -307,6 +307,14 @@ def test_known_errors_bounds_smoothing_and_draws(run):
     assert "two numbers" in run(f"{PREDICT} --bounds 0", status=1)[1]
 
 
+def test_draws_from_saved_residual_propagation(run):
+    graph = gmrf.Graph.from_edges(EDGES.to_numpy(), nodes=IDS)
+    gmrf.save(model := gmrf.ResidualPropagation(alpha=0.5).fit(graph, NODES[["size"]], NODES.y), "model.gmrf")
+    run(line := "predict edges.csv nodes.csv --model model.gmrf --draws draws.csv --num-draws 3")
+    np.testing.assert_allclose(rows(Path("draws.csv").read_text("utf-8")), model.sample(0, 3).T, atol=1e-5)
+    assert "--smoothed is for" in run(f"{line} --smoothed", status=1)[1]
+
+
 def test_several_targets_and_their_saved_model(run):
     NODES.assign(z=np.where(np.arange(64) % 2, -TRUTH, np.nan)).to_csv("nodes.csv")
     table = rows(run(f"{PREDICT},z --save both.gmrf")[0])
