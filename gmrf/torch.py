@@ -123,8 +123,10 @@ class MarginalLikelihood(torch.nn.Module):
             )
         columns = residuals.reshape(-1, width).to(torch.promote_types(residuals.dtype, torch.float32))
         if nodes is not None:
-            positions = checked_batch(self.graph, as_numpy(nodes), shape)
-            return self.memory.to(columns).index_put((torch.tensor(positions, dtype=torch.long),), columns)
+            # A node that is drawn twice counts once. index_put would give the whole gradient to both of its rows.
+            unique = np.unique(checked_batch(self.graph, as_numpy(nodes), shape), return_index=True)
+            positions, rows = (torch.tensor(part, dtype=torch.long) for part in unique)
+            return self.memory.to(columns).index_put((positions,), columns[rows])
         if len(columns) != size:
             raise ValueError(
                 f"residuals must have one row for each of the graph's {size:,} nodes, labelled or not, but has "

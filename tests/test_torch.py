@@ -153,3 +153,13 @@ def test_without_pytorch_only_this_module_fails_and_names_the_extra():
     assert "torch" not in gmrf.__all__ + dir(gmrf)
     program = "import sys, gmrf; sys.modules['torch'] = None; gmrf.torch"
     assert "gmrf[torch]" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+
+
+def test_a_node_that_is_twice_in_a_batch_counts_once():
+    def slope(nodes):
+        shift = torch.ones((), requires_grad=True)
+        loss = gmrf.torch.MarginalLikelihood(gmrf.synthetic.grid(3, 3), np.arange(9) < 5, alpha=0.8)
+        loss(shift * (1 + torch.tensor(nodes)), nodes=nodes).backward()
+        return shift.grad.item()
+
+    assert slope([3, 0, 3]) == pytest.approx(slope([0, 3]))
