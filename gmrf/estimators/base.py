@@ -50,6 +50,9 @@ class GraphEstimator(TaskEstimator):
     @boundary
     def fit_data(self, data: NodeData) -> Self:
         """`fit`, for data that has been prepared already."""
+        if self.task == ("classification" if data.classes is None else "regression"):
+            wanted = "regressor" if data.classes is None else "classifier"
+            raise ValueError(f"This task needs a {wanted}, which {self._name} is not.")
         self._fit(data)
         self.data_ = data
         return self
@@ -117,6 +120,10 @@ class GraphEstimator(TaskEstimator):
     def feature_names_in_(self) -> np.ndarray:
         columns = self.data_.encoder.columns
         return np.array([f"x{place}" for place in columns] if isinstance(columns, range) else columns, dtype=object)
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
 
     def _settled_task(self) -> str:
         if not hasattr(self, "data_"):

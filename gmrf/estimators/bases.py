@@ -53,12 +53,13 @@ class RowWise(GraphEstimator):
     def task(self) -> str:  # type: ignore[override]
         return "classification" if is_classifier(self.estimator) else "regression"
 
+    @property
+    def _name(self) -> str:
+        return type(self.estimator).__name__
+
     def _fit(self, data: NodeData) -> None:
         if not data.encoder.names:
-            raise ValueError(f"{type(self.estimator).__name__} needs features, and X has none.")
-        if is_classifier(self.estimator) != (data.classes is not None):
-            wanted = "regressor" if data.classes is None else "classifier"
-            raise ValueError(f"This task needs a {wanted}, which {type(self.estimator).__name__} is not.")
+            raise ValueError(f"{self._name} needs features, and X has none.")
         refusals = []
         for encodes, uses_codes in self._forms(data):
             self.encodes_ = encodes
@@ -123,7 +124,7 @@ class RowWise(GraphEstimator):
         return data.features if self.encodes_ else data.X
 
     def _describe(self) -> Summary:
-        return Summary("", {"model": type(self.estimator).__name__})
+        return Summary("", {"model": self._name})
 
 
 class Logistic(GraphEstimator):
@@ -173,7 +174,10 @@ class _Elsewhere(GraphEstimator):
 
     def _predict(self, data: NodeData) -> np.ndarray:
         if not data.has_inputs_of(self.data_):
-            raise ValueError("Predictions made elsewhere do not carry over to another graph or other features.")
+            raise ValueError(
+                "Predictions made elsewhere do not carry over to another graph or other features. For new nodes, fit "
+                "on a graph that has them, with no label."
+            )
         return self.values_.copy()
 
 

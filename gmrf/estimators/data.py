@@ -18,7 +18,7 @@ from gmrf.graph.wild_values import RECURRING, listing, reported, slips, wild_val
 from gmrf.inference import smooth_features
 
 TASKS = ("auto", "regression", "classification")
-MAX_CLASSES = 1000
+MAX_CLASSES, MAX_FRACTIONS = 1000, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,6 +240,8 @@ def _classes(labels: pd.Series) -> np.ndarray:
     classes = labels.dropna().unique()
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} different classes, past the limit of {MAX_CLASSES:,}.")
+    if sum(isinstance(label, float | np.floating) and label % 1 > 0 for label in classes) > MAX_FRACTIONS:
+        raise ValueError(f"y holds quantities, such as {examples(classes)}, and not classes. Use a regressor.")
     ordered = sorted(classes, key=lambda label: (isinstance(label, str), label))
     return pd.Index(ordered).to_numpy()
 
