@@ -1,6 +1,5 @@
 """The nonlinear members: trees on what each held-out label's node could see."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -38,7 +37,6 @@ class Forest:
             min_samples_leaf=max(3, len(rows) * views.num_classes // MAX_CELLS),
             max_features=min(1 + rows.shape[1] // 3, 24),
             bootstrap=True,
-            oob_score=True,
             warm_start=True,
             random_state=self._seed,
         )
@@ -53,7 +51,7 @@ class Forest:
         if not (may_boost and len(rows) >= MIN_BOOSTED_ROWS and views.num_classes <= MAX_BOOSTED_CLASSES):
             return
         held_out, models = np.zeros((len(rows), views.num_classes)), []
-        for fold in np.arange(len(rows)) % NUM_FOLDS == np.arange(NUM_FOLDS)[:, None]:
+        for fold in views.held_groups % NUM_FOLDS == np.arange(NUM_FOLDS)[:, None]:
             model = HistGradientBoostingClassifier(
                 learning_rate=0.04,
                 max_iter=300,
@@ -69,10 +67,15 @@ class Forest:
         yield self._member("boosted trees", held_out, models)
 
     def _grown(self, num_trees: int) -> np.ndarray:
-        """Each held-out label's votes from the trees that did not draw it."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a row may be in every tree so far
-            self._trees.set_params(n_estimators=num_trees).fit(self._rows, self._views.held_classes)
-        return self._trees.oob_decision_function_ @ np.eye(self._views.num_classes)[self._trees.classes_]
+        """Each held-out label's votes from the trees that did not draw its group, in which a twin gives it away."""
+        groups, trees = self._views.held_groups, self._trees.set_params(n_estimators=num_trees)
+        last = len(groups) - 1 - np.unique(groups[::-1], return_index=True)[1]
+        trees.fit(self._rows[last], self._views.held_classes[last])
+        votes = np.zeros((len(groups), self._views.num_classes))
+        for tree, drawn in zip(trees.estimators_, trees.estimators_samples_, strict=True):
+            unseen = np.flatnonzero(np.bincount(drawn, minlength=len(last))[groups] == 0)
+            votes[np.ix_(unseen, trees.classes_)] += tree.predict_proba(self._rows[unseen], check_input=False)
+        return votes / votes.sum(axis=1, keepdims=True).clip(1e-9)
 
     def _member(self, name: str, held_out: np.ndarray, models: list[Any]) -> Member:
         views = self._views

@@ -19,7 +19,7 @@ class Views:
 
     Args:
         y: (nodes,) class positions, NaN where unknown.
-        keys: (nodes,) labels with one key share a fold.
+        keys: (nodes,) labels with one key, such as a node's in two years, share a fold.
         is_shown: (nodes,) whether a label may inform its neighbours. The others only teach what features mean.
 
     Attributes:
@@ -27,6 +27,7 @@ class Views:
         trains: (labels, views) whether the view has the label.
         shown: (nodes, views, 1) whether it has a label there that may inform neighbours.
         frequencies: (views, classes).
+        held_nodes, held_classes, held_folds, held_groups: (held-out labels,), where a group is those of one key.
     """
 
     def __init__(self, y: np.ndarray, num_classes: int, keys: np.ndarray, is_shown: np.ndarray) -> None:
@@ -50,6 +51,7 @@ class Views:
         self._held = np.flatnonzero(self.folds < kept)
         self.held_nodes, self.held_folds = self.labelled[self._held], self.folds[self._held]
         self.held_classes = self.classes[self._held]
+        self.held_groups = np.unique(ranks[self._held], return_inverse=True)[1]
         self.has_peers = counts[self.held_folds, self.held_classes] > 0  # a class's only label cannot be foreseen
 
     @cached_property
