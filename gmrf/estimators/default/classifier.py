@@ -10,22 +10,28 @@ from scipy import sparse
 
 from gmrf.checks import check_level, checked_choice
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.default.inputs import side_by_side, sparse_rows
+from gmrf.estimators.default.inputs import side_by_side
 from gmrf.estimators.default.model import METHODS
 from gmrf.estimators.default.refitting import DefaultEstimator
+from gmrf.estimators.default.stack.columns import feature_columns
 from gmrf.estimators.default.stack.rounds import Stack
 from gmrf.estimators.default.stack.terrain import Terrain
 from gmrf.estimators.default.stack.views import Views
-from gmrf.estimators.features import check_dense_size, dense
+from gmrf.estimators.features import check_dense_size
 from gmrf.estimators.tuning import node_keys
 from gmrf.graph import Graph
+from gmrf.graph.ids import examples
+from gmrf.graph.wild_values import reported
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
 
-MANY_FEATURES = 100  # fewer are standardised, even if most of their cells are zero
-DOUBT = 0.02
+DOUBT = 0.02  # the chance that the labels are noise, past which held-out figures come from whole refits
 MAX_FEATURE_CELLS, MAX_RANK, NUM_COMPONENTS = 32_000_000, 1500, 256
+ABSENT = (
+    "y takes the place of the training labels, and lacks some of their classes, which will hardly be predicted: {}. "
+    "To add labels, give the old ones too."
+)
 
 
 class GraphClassifier(DefaultEstimator):
@@ -95,6 +101,8 @@ class GraphClassifier(DefaultEstimator):
         if data.has_inputs_of(training) or data.extends(training):
             if not data.observed.any():
                 raise ValueError("y has no known value. Leave it out to use the training labels.")
+            if len(absent := np.setdiff1d(training.y[training.observed], data.y).astype(int)):
+                reported([ABSENT.format(examples(self.classes_[absent]))])
             probabilities, stack = self._stacked([data], data.observed)
             return probabilities, stack.held_out
         # The training graph shows neighbours no more of its labels than the new one has, so the weights suit both.
@@ -118,7 +126,7 @@ class GraphClassifier(DefaultEstimator):
         size, width = len(y), parts[0].features.shape[1]
         if not self._is_exact(size, width, int(np.sum(~np.isnan(y)))):
             width = int(np.clip(MAX_FEATURE_CELLS // size, 16, NUM_COMPONENTS))
-        terrain = Terrain(_permuted(graph, order), _features(parts)[order], width, self.seed)
+        terrain = Terrain(_permuted(graph, order), feature_columns(parts)[order], width, self.seed)
         views = Views(y[order], parts[0].num_classes, keys[order], is_shown[order])
         stack = Stack(terrain, views)
         if views.are_few and views.has_peers.any() and stack.chance_of_noise > DOUBT:
@@ -140,18 +148,11 @@ class GraphClassifier(DefaultEstimator):
         return Summary("", facts, {"held out, by stage": self.stages_})
 
 
-def _features(parts: list[NodeData]) -> Any:
-    if parts[0].features.shape[1] > MANY_FEATURES and (rows := sparse_rows(parts, np.float32)) is not None:
-        return rows
-    columns = np.vstack([dense(part.features) for part in parts], dtype=np.float32)
-    spreads = columns[: parts[0].graph.num_nodes].std(axis=0)
-    columns /= np.where(np.ptp(columns[: parts[0].graph.num_nodes], axis=0) > 0, spreads, np.inf)
-    return columns
-
-
 def _permuted(graph: Graph, order: np.ndarray) -> Graph:
+    unit = graph.adjacency.data.max() if graph.num_edges else 1.0  # the members work in float32
+
     def moved(weights: sparse.csr_array) -> sparse.csr_array:
-        return weights[order][:, order].sorted_indices()
+        return weights[order][:, order].sorted_indices() / unit
 
     by_type = {kind: moved(weights) for kind, weights in graph.adjacency_by_type.items()}
     return replace(graph, nodes=pd.RangeIndex(len(order)), adjacency=moved(graph.adjacency), adjacency_by_type=by_type)

@@ -17,6 +17,7 @@ import gmrf
 from gmrf import Graph, GraphClassifier
 from gmrf.estimators.default.stack.linear import ridge_scores, word_scores
 from gmrf.estimators.default.stack.softmax import most_probable
+from gmrf.estimators.default.stack.terrain import _components
 from gmrf.estimators.default.stack.views import Views
 from tests import dense
 
@@ -201,6 +202,56 @@ def test_new_labels_and_another_graph(case):
     blind, helped = (accuracy(fitted.predict(graph, X, labels), truth, y) for labels in (None, y))
     assert helped >= blind > accuracy(X.argmax(axis=1), truth, y)  # the best rule that ignores the graph
     assert fitted.predict_proba(graph, X).max(axis=1)[np.isnan(y)].mean() == pytest.approx(blind, abs=0.06)
+
+
+def test_a_node_with_a_label_in_two_years_does_not_vouch_for_itself():
+    graph, rng = gmrf.synthetic.grid(25, 25), np.random.default_rng(0)
+    truth = rng.integers(3, size=625)
+    X, y = np.eye(3)[truth] + rng.normal(size=(625, 3)), np.where(rng.random(625) < 0.4, truth, np.nan)
+    fitted, later = GraphClassifier().fit(graph, X, y), {"X": X + 0.01 * rng.normal(size=X.shape), "y": y}
+    confidence = fitted.predict_proba(**later).max(axis=1)[np.isnan(y)].mean()
+    assert confidence == pytest.approx(accuracy(fitted.predict(**later), truth, y), abs=0.07)
+    assert fitted.predict_set(**later)[np.arange(625), truth][np.isnan(y)].mean() > 0.85
+
+
+def test_new_labels_that_lack_a_class_are_reported(case):
+    *_, y, fitted = case
+    with pytest.warns(gmrf.DataWarning, match="hardly be predicted: 2"):
+        fitted.predict(y=np.where(y == 2, np.nan, y))
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 1e9), (1e-30, 0), (1e60, 0)])
+def test_the_units_of_sparse_features_and_of_weights_do_not_matter(case, scale, shift):
+    graph, X, _, y, fitted = case
+    other = Graph.from_adjacency(graph.adjacency * scale**4), sparse.csr_array(X * scale + shift)
+    np.testing.assert_allclose(GraphClassifier().fit(*other, y).predict_proba(), fitted.predict_proba(), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_quantity_among_many_categories_may_have_any_units(case, form):
+    graph, X, truth, y, _ = case
+    towns = np.eye(150)[50 * truth + np.random.default_rng(0).integers(50, size=360)]
+    plain, large = (GraphClassifier().fit(graph, form(np.c_[towns, each]), y) for each in (X, 1e4 * X + 1e6))
+    np.testing.assert_allclose(large.predict_proba(), plain.predict_proba(), atol=1e-3)
+
+
+def test_the_components_of_hashed_columns_are_those_of_the_svd():
+    rng = np.random.default_rng(0)
+    used = rng.normal(size=(60, 4)) @ rng.normal(size=(4, 30)) + 0.01 * rng.normal(size=(60, 30))
+    rows = sparse.csr_array(used, dtype=np.float32)
+    rows.resize(60, 2**20)
+    left, sizes, _ = np.linalg.svd(used)
+    np.testing.assert_allclose(abs(_components(rows, 3, 0)), abs(left[:, :3] * sizes[:3]), atol=1e-3)
+
+
+def test_it_is_not_taken_for_a_regressor(case):
+    graph, X, _, y, _ = case
+    with pytest.raises(ValueError, match="needs a regressor, which GraphClassifier is not"):
+        gmrf.BinaryClassifier(GraphClassifier()).fit(graph, X, np.minimum(y, 1))
+    with pytest.raises(ValueError, match="needs a classifier, which GraphRegressor is not"):
+        gmrf.CorrectAndSmooth(gmrf.GraphRegressor()).fit(graph, X, y)
+    with pytest.raises(ValueError, match="holds quantities"):
+        GraphClassifier().fit(graph, None, X[:, 0])
 
 
 @pytest.mark.parametrize("names", [["=1+1", "a", "b"], [-1, 0, 5]])

@@ -4,17 +4,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gmrf.estimators.default.diffusion import filtered, polynomial, smoothed
+from gmrf.estimators.default.inputs import MAX_EDGE_TYPES, chunks
 from gmrf.estimators.features import dense
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
 
-MAX_EDGE_TYPES = 4  # the commonest get weights of their own
 NARROW, COMPONENTS, SPARSE_COMPONENTS = 48, 16, 6
+LONG_AXES = 20_000  # columns, past which their principal axes are too dear to hold
 TOLERANCE = 1e-3
 
 
@@ -25,7 +26,7 @@ class Terrain:
 
     Attributes:
         own: (nodes, width) centred features, with a mean square of 1 for a row.
-        counts: the sparse features, if none is negative.
+        counts: the sparse features that are never negative, if there are any.
     """
 
     def __init__(self, graph: Graph, features: Any, width: int, seed: int) -> None:
@@ -35,7 +36,7 @@ class Terrain:
         kinds = sorted(graph.adjacency_by_type.items(), key=lambda kind: -kind[1].nnz)[:MAX_EDGE_TYPES]
         self.walks_by_type = {name: _walk(weights) for name, weights in kinds if len(kinds) > 1}
 
-        self.counts = features if self.is_sparse and features.min() >= 0 else None
+        self.counts = _counts(features) if self.is_sparse else None
         rows = normalize(features) if self.is_sparse else features
         rows = _components(rows, width, seed) if rows.shape[1] > width else rows
         self.own = centred(dense(rows))
@@ -81,9 +82,29 @@ def centred(columns: np.ndarray) -> np.ndarray:
     return columns
 
 
+def _counts(features: sparse.csr_array) -> sparse.csr_array | None:
+    columns = np.delete(np.arange(features.shape[1]), features.indices[features.data < 0])
+    return counts if (counts := features[:, columns]).nnz else None
+
+
 def _walk(weights: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(normalize(weights, "l1"), dtype=np.float32)
 
 
 def _components(rows: Any, count: int, seed: int) -> np.ndarray:
+    if sparse.issparse(rows) and rows.shape[1] > max(rows.shape[0], LONG_AXES):
+        return _components_by_gram(rows, count, seed)
     return rows @ randomized_svd(rows, min(count, rows.shape[0]), n_iter=2, transpose=False, random_state=seed)[2].T
+
+
+def _components_by_gram(rows: sparse.csr_array, count: int, seed: int) -> np.ndarray:
+    """Subspace iteration on rows · rowsᵀ, which never holds more than a few axes of hashed columns."""
+
+    def image(basis: np.ndarray) -> np.ndarray:
+        return np.hstack([rows @ (rows.T @ basis[:, part]) for part in chunks(basis.shape[1], rows.shape[1])])
+
+    basis = np.random.default_rng(seed).standard_normal((rows.shape[0], count + 10), np.float32)
+    for _ in range(3):
+        basis = linalg.qr(image(basis), mode="economic")[0]
+    values, vectors = linalg.eigh(basis.T @ image(basis))
+    return basis @ (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :count]
