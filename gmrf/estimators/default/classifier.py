@@ -10,10 +10,10 @@ from scipy import sparse
 
 from gmrf.checks import check_level, checked_choice
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.columns import feature_columns
 from gmrf.estimators.default.inputs import side_by_side
 from gmrf.estimators.default.model import METHODS
 from gmrf.estimators.default.refitting import DefaultEstimator
-from gmrf.estimators.default.stack.columns import feature_columns
 from gmrf.estimators.default.stack.rounds import Stack
 from gmrf.estimators.default.stack.terrain import Terrain
 from gmrf.estimators.default.stack.views import Views

@@ -33,7 +33,7 @@ class Curve:
         nodes, Y = labelled[chosen], (errors[chosen, None] / (errors.std() or 1)).clip(-6, 6)
         pilot = inputs.at(nodes[:NUM_PILOT])
         pilot |= {name: pilot[name][:, features] for name in ("own", "tamed")}
-        start = starting_processes(replace(inputs, columns=pilot), (), 1)["features"]
+        start = starting_processes(replace(inputs, columns=pilot), ())["features"]
         no_fields = np.empty((0, *[len(pilot["one"])] * 2), pilot["one"].dtype)
         fit = maximise(replace(start, terms=start.terms[-1:]), pilot, no_fields, Y[:NUM_PILOT], warps=False)
         (kernel,) = fit.process.terms

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from gmrf.estimators.data import NodeData
+from gmrf.estimators.default.columns import sparse_rows
 from gmrf.estimators.default.diffusion import NEIGHBOURS, polynomial, smoothed
 from gmrf.estimators.default.fields import Field, View, by_view
 from gmrf.estimators.features import dense
@@ -137,29 +138,13 @@ def _features(parts: list[NodeData], dtype: Any) -> Columns:
         spread = np.where(high - low > 0.01, high - low, 1)
         return {"own": own, "tamed": _rescaled(np.arcsinh((own - middle) / spread), size)}
 
-    if (wide := sparse_rows(parts, dtype)) is None:
+    if (wide := sparse_rows(parts)) is None:
         wide = np.vstack([dense(part.features) for part in parts], dtype=dtype)
+    wide = wide.astype(dtype, copy=False)
     wide = wide / dtype(np.sqrt((wide[:size] ** 2).sum() / size) or 1)
     directions = randomized_svd(wide[:size], min(width, size), n_iter=3, transpose=False, random_state=0)[2]
     own = _rescaled(wide @ directions.T, size, together=True)
     return {"wide": wide, "own": own, "tamed": own}
-
-
-def sparse_rows(parts: list[NodeData], dtype: Any) -> sparse.csr_array | None:
-    """The features in their own units, if most are zero: standardising would blow up the rare ones."""
-    counts = [_unscaled(part) for part in parts]
-    if (counts[0] != 0).sum() >= 0.1 * np.prod(counts[0].shape):
-        return None
-    return sparse.vstack([sparse.csr_array(part, dtype=dtype) for part in counts], "csr")
-
-
-def _unscaled(data: NodeData) -> Any:
-    """The encoded features in their own units, with their zeros restored."""
-    if data.encoder.is_sparse:
-        return data.features
-    scales = np.nan_to_num(data.encoder.scales, posinf=0)
-    values = data.features * scales + data.encoder.means * (scales > 0)
-    return np.where(np.abs(values) > 1e-9 * scales, values, 0)
 
 
 def _rescaled(block: np.ndarray, size: int, together: bool = False) -> np.ndarray:

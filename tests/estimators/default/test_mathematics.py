@@ -54,13 +54,13 @@ def test_field_covariances_are_positive_and_match_their_products(weights):
         assert np.linalg.eigvalsh(block).min() > 0
 
 
-@pytest.mark.parametrize(("width", "outputs"), [(3, 1), (70, 2), (300, 1)])
+@pytest.mark.parametrize("width", [3, 140, 300])
 @boundary
-def test_derivatives_match_finite_differences(width, outputs):
+def test_derivatives_match_finite_differences(width):
     rng, nodes = np.random.default_rng(0), np.arange(25)
     inputs = inputs_of(gmrf.Graph.from_adjacency(dense.grid(5)), rng.normal(size=(25, width)))
     fields, blocks, variances = inputs.covariances(starting_fields(inputs), nodes, nodes)
-    processes, columns = starting_processes(inputs, fields, outputs), inputs.columns
+    processes, columns = starting_processes(inputs, fields), inputs.columns
     terms = [term for process in processes.values() for term in (*process.terms, process.noise)]
     assert {type(term).__name__ for term in terms} >= {"Linear", "Matern", "Noise", "Varying"}
     V, M = rng.normal(size=(25, 2)), np.cov(rng.normal(size=(25, 5)))
@@ -159,7 +159,7 @@ def test_wide_terms_on_the_device_match_their_dense_covariances(outputs, is_spar
     graph = gmrf.Graph.from_adjacency(block_diag(dense.grid(5), dense.path(2), [[0]]))
     inputs = inputs_of(graph, rng.normal(size=(28, 300)) * (rng.random((28, 300)) < (0.05 if is_sparse else 1)))
     fields, blocks, _ = inputs.covariances(starting_fields(inputs), nodes, nodes)
-    ridge, _, varying, _ = starting_processes(inputs, fields, outputs)["full"].terms
+    ridge, _, varying, _ = starting_processes(inputs, fields)["full"].terms
     operators = ridge_covariance(ridge, inputs), Pruned.of(varying, inputs, 0).covariance(inputs, fields, outputs)
     values = rng.normal(size=(28, outputs))
 

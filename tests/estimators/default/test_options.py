@@ -137,3 +137,10 @@ def test_arrays_of_outcomes_and_a_later_fit_of_one(several):
     assert isinstance(filled := fitted.predict(), np.ndarray)
     assert filled.shape == (400, 2)
     assert fitted.fit(graph, None, known["first"].to_numpy()).predict().shape == (400,)
+
+
+def test_a_price_among_many_sparse_words_does_not_drown_them():
+    graph, rng = gmrf.synthetic.grid(20), np.random.default_rng(0)
+    words = 1.0 * (rng.random((400, 300)) < np.where(np.arange(300) < 10, 0.3, 0.01))
+    truth, X = words[:, :10].sum(axis=1), np.column_stack([words, rng.uniform(1e5, 9e5, 400)])
+    assert gmrf.GraphRegressor().fit(graph, X, np.where(np.arange(400) % 3, truth, np.nan)).score(truth) > 0.95

@@ -17,6 +17,7 @@ WORTH_A_ROUND, WORTH_TREES, WORTH_BOOSTING = 0.04, 0.0, 0.02
 SEEN_BY_TREES = ("features", "smoothed features", "neighbours' labels", "labels two steps away")
 # The scores that may mean something else for each class, and their scales.
 BY_CLASS = {"neighbours' labels": 1, "features": 5, "spread labels": 5}
+MAX_CLASSES_FOR_ALL = 12  # with more, only the first is: the matrix would fit its own labels, and little else
 
 
 class Stack:
@@ -74,7 +75,8 @@ class Stack:
         self.accuracies = {name: views.accuracy(part + views.frequencies) for name, part in alone.items()}
 
         fixed = np.column_stack([np.full(len(nothing), 2, np.float32), terrain.position])
-        by_class = (scale * scores[name] for name, scale in BY_CLASS.items() if name in scores)
+        names = list(BY_CLASS)[: None if views.num_classes <= MAX_CLASSES_FOR_ALL else 1]
+        by_class = (BY_CLASS[name] * scores[name] for name in names if name in scores)
         columns = np.concatenate([np.repeat(fixed[:, None], nothing.shape[1], axis=1), *by_class], axis=2)
         members = members or [Member("nothing", nothing)]
         priors = [TIGHT, LOOSE] if views.are_few else [LOOSE]

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from gmrf.estimators.data import NodeData
-from gmrf.estimators.default.inputs import sparse_rows
 from gmrf.estimators.features import dense
 
 MANY_FEATURES = 100  # fewer are standardised, even if most of their cells are zero
@@ -16,13 +15,31 @@ OTHER_UNITS = 10  # times the usual entry
 def feature_columns(parts: list[NodeData]) -> Any:
     """(nodes, width) dense and standardised; or, if they are many and mostly zero, sparse."""
     size = parts[0].graph.num_nodes
-    if parts[0].features.shape[1] > MANY_FEATURES and (rows := sparse_rows(parts, np.float64)) is not None:
-        return _on_one_scale(rows, size)
+    if parts[0].features.shape[1] > MANY_FEATURES and (rows := sparse_rows(parts)) is not None:
+        return rows
     return _standardised(np.vstack([dense(part.features) for part in parts]), size)
+
+
+def sparse_rows(parts: list[NodeData]) -> sparse.csr_array | None:
+    """The features in float32 and with their zeros, if most are zero: standardising would blow up the rare ones."""
+    counts = [_unscaled(part) for part in parts]
+    if (counts[0] != 0).sum() >= 0.1 * np.prod(counts[0].shape):
+        return None
+    return _on_one_scale(sparse.vstack(list(map(sparse.csr_array, counts)), "csr"), parts[0].graph.num_nodes)
+
+
+def _unscaled(data: NodeData) -> Any:
+    """The encoded features in their own units, with their zeros restored."""
+    if data.encoder.is_sparse:
+        return data.features
+    scales = np.nan_to_num(data.encoder.scales, posinf=0)
+    values = data.features * scales + data.encoder.means * (scales > 0)
+    return np.where(np.abs(values) > 1e-9 * scales, values, 0)
 
 
 def _on_one_scale(rows: sparse.csr_array, size: int) -> sparse.csr_array:
     """With a usual entry of 1. Among words or categories, a price or a year would otherwise be all that a row says."""
+    rows = rows.copy()
     rows.eliminate_zeros()
     known = rows[:size]
     counts = np.bincount(known.indices, minlength=rows.shape[1])
