@@ -104,7 +104,7 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...]) -> dict[str, P
     wide: list[Term] = (
         [Ridge(("wide",), np.ones(1, int), np.array([-1.5]), np.array([[9.0]]))] if "wide" in inputs.columns else []
     )
-    shared = [*wide, Linear(*weights({"own": -2, "degree": -5, "neighbours": -4, "far": -4, "distant": -4}, 0.7, 3))]
+    shared = [*wide, Linear(*weights({"own": -2, "degree": -5, "neighbours": -4, "far": -4}, 0.7, 3))]
     shared.append(field_on(set(inputs.views)))
     if width and is_separate:
         slopes = [
@@ -114,7 +114,8 @@ def starting_processes(inputs: Inputs, fields: tuple[Field, ...]) -> dict[str, P
         ]
         shared.append(varying(weights({"tamed": 0}, 1, 0.1), slopes, -4.5))
     alone = [*wide, Linear(*weights({"own": -2}, 0.7, 3)), kernel({"tamed": -1})] if width else []
-    slopes_of_noise = {"tamed": 0.2 * min(1, np.sqrt(8 / width))} if width and is_separate else {}
+    may_vary = width and is_separate and not inputs.columns["known"].any()  # known errors say how it varies
+    slopes_of_noise = {"tamed": 0.2 * min(1, np.sqrt(8 / width))} if may_vary else {}
     even, uneven = noise({"one": 3}), noise({"one": 3, "degree": 0.3} | slopes_of_noise)
     processes = {
         # Their kernels look different distances, so that their blend gains more.
