@@ -37,7 +37,7 @@ plugins:
               warn_missing_types: false
               warn_unknown_params: false # one entry may cover several, as in "alpha, beta:"
             docstring_section_style: list
-            filters: ["!^_", "!^(fit|predict)_data$"]
+            filters: ["!^_(?!_call__)", "!^(fit|predict)_data$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
