@@ -143,6 +143,8 @@ class GraphClassifier(DefaultEstimator):
             "held-out accuracy, graph alone": self.scores_["graph"],
             "held out": f"{self.num_held_out_:,} labels",
         }
+        if np.unique(self.data_.y[self.data_.observed], return_counts=True)[1].max() == 1:
+            return Summary("", {"route": facts["route"]}, notes=("Each class has one label, so none can be held out.",))
         if hasattr(self, "shares_"):  # saved in format 1 or 2
             return Summary("", facts, {"shares of variance": self.shares_.to_frame("share")})
         return Summary("", facts, {"held out, by stage": self.stages_})
