@@ -16,6 +16,7 @@ from gmrf.linalg.cpu.intrinsics import WORD, intrinsic
 INDEX = ir.IntType(32)
 PAIR = types.UniTuple(types.int64, 2)
 PREFETCH_DISTANCE = 32
+STREAM_DISTANCE = 512
 ENTRIES_AT_ONCE = 8
 CACHE_LINE = 64
 
@@ -29,6 +30,7 @@ def combine_rows(_: Any, lanes: Any, count: Any, entries: Any, span: Any, dense:
         row, column = cgutils.unpack_tuple(builder, args[6])
         tile = code.tile(count.literal_value, column)
         totals = [cgutils.alloca_once_value(builder, code.vector(None)) for _ in tile]
+        code.prefetch_entries(code.start)
         with cgutils.for_range(builder, code.stop, start=code.start) as loop:
             if lanes.literal_value >= 8:  # narrow rows are either close by or multiplied in strips
                 code.prefetch(code.dense, code.indices, loop.index, tile)
@@ -54,6 +56,7 @@ def scatter_rows(
         middle = builder.sub(code.stop, builder.srem(builder.sub(code.stop, code.start), WORD(at_once)))
         for start, stop, step in [(code.start, middle, at_once), (middle, code.stop, 1)]:
             with cgutils.for_range_slice(builder, start, stop, WORD(step)) as (first, _):
+                code.prefetch_entries(first)
                 positions = [builder.add(first, WORD(place)) for place in range(step)]
                 targets = [code.vectors(result, code.word(rows, position), tile) for position in positions]
                 for position, totals in zip(positions, targets, strict=True):
@@ -76,6 +79,7 @@ def row_dot(_: Any, entries: Any, span: Any, column: Any) -> Any:
         lanes, zeros = range(ENTRIES_AT_ONCE), code.vector(None)
         totals = cgutils.alloca_once_value(builder, zeros)
         with cgutils.for_range_slice(builder, code.start, code.stop, WORD(ENTRIES_AT_ONCE)) as (position, _):
+            code.prefetch_entries(position)
             gathered = zeros
             for lane in lanes:
                 cell = builder.load(builder.gep(code.dense.data, [code.word(code.indices, position, lane)]))
@@ -158,11 +162,21 @@ class _Loop:
 
     def prefetch(self, array: Any, rows: Any, position: Any, tile: list[Any]) -> None:
         """Ask for the tile of the row that a later entry will need. Single cells are not worth the asking."""
+        in_a_line = CACHE_LINE // self._context.get_abi_sizeof(self.vector)
+        wanted = tile[::in_a_line] + tile[-1:] * (len(tile) > 2) if self.vector.count > 1 else []
+        for address in self.vectors(array, self.word(rows, position, PREFETCH_DISTANCE), wanted):
+            self._ask_for(address)
+
+    def prefetch_entries(self, position: Any) -> None:
+        """Ask for later entries. They lie in order, yet among the other loads the processor asks for them too late."""
+        is_double = self.vector.element != ir.FloatType()
+        for array in [self.indices, self._values] + [self._remainders] * is_double:
+            self._ask_for(self._builder.gep(array, [self._builder.add(position, WORD(STREAM_DISTANCE))]))
+
+    def _ask_for(self, address: Any) -> None:
+        """Start to fetch its cache line. An address past the end of an array does no harm."""
         builder = self._builder
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, keep_close, is_data = INDEX(0), INDEX(3), INDEX(1)
-        in_a_line = CACHE_LINE // self._context.get_abi_sizeof(self.vector)
-        wanted = tile[::in_a_line] + tile[-1:] * (len(tile) > 2) if self.vector.count > 1 else []
-        for address in self.vectors(array, self.word(rows, position, PREFETCH_DISTANCE), wanted):
-            builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, keep_close, is_data])
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, keep_close, is_data])
