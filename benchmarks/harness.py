@@ -31,21 +31,26 @@ GRAPHS: dict[str, Callable[[int], gmrf.Graph]] = {
 }
 
 
-def parser(description: str | None, nodes: list[int], kinds: Any = GRAPHS) -> argparse.ArgumentParser:
+def parser(description: str | None, nodes: list[int], kinds: Any = GRAPHS, choices: Any = GRAPHS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--nodes", type=int, nargs="+", default=nodes)
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(kinds))
+    parser.add_argument("--graphs", nargs="+", choices=choices, default=list(kinds))
     return parser
 
 
-def timed(job: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+def timed(job: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
     """The least time of `repeats` runs, and the result."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = job()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds), result
+
+
+def cpu_timed(job: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """`timed`, in CPU seconds of all threads. Pin the process to one core, so that each side has the same."""
+    return timed(job, repeats, time.process_time)
 
 
 def race(

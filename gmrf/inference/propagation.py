@@ -5,7 +5,6 @@ nodes and U the rest. All three functions can be differentiated in α and in the
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -13,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from gmrf.graph import Graph
-from gmrf.graph.coupling import condition_bound, single_alpha, unit_precision
+from gmrf.graph.coupling import single_alpha, unit_precision
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.smooth_fields import field_solver
 from gmrf.graph.values import node_columns, shaped_like
 from gmrf.latent.conditional import propagated
 from gmrf.linalg.blocks import principal_block
@@ -71,7 +71,7 @@ def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = No
 def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> Any:
     """`smooth_features`, from and to rows on the device."""
     adjacency, precision = normalized_adjacency(graph), unit_precision(graph, single_alpha(graph, alpha), rows.shape[1])
-    solver, is_connected = replace(solver, condition=condition_bound(precision)), adjacency.enter(adjacency.scale > 0)
+    solver, is_connected = field_solver(solver, graph, precision, rows.shape[1]), adjacency.enter(adjacency.scale > 0)
 
     def smooth(columns: Any) -> jax.Array:
         return solver(precision, _damp(columns, precision.weights[0], is_connected[:, None]))
@@ -82,7 +82,8 @@ def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> Any:
 def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> jax.Array:
     """`label_propagation`, from and to rows on the device. `hidden` is (size, 1) or in the shape of `labels`."""
     precision, labels = unit_precision(graph, alpha, labels.shape[1]), _in_working_dtype(labels, alpha)
-    block, solver = principal_block(precision.matrices, hidden), replace(solver, condition=condition_bound(precision))
+    block = principal_block(precision.matrices, hidden)
+    solver = field_solver(solver, graph, precision, labels.shape[1], block)
     return propagated(precision, block, _zero_where_missing(labels), solver)
 
 

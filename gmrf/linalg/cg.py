@@ -36,7 +36,12 @@ class _Round(NamedTuple):
 
 @partial(jax.jit, static_argnames="iterate_in")
 def conjugate_gradients(
-    operator: Operator, rhs: jax.Array, rtol: Any, max_steps: Any, iterate_in: Any = jnp.float32
+    operator: Operator,
+    rhs: jax.Array,
+    rtol: Any,
+    max_steps: Any,
+    iterate_in: Any = jnp.float32,
+    preconditioner: Operator | None = None,
 ) -> tuple[jax.Array, Report]:
     """Solve `operator` @ x = `rhs`, (rows, columns), for a positive definite operator.
 
@@ -49,7 +54,7 @@ def conjugate_gradients(
     rhs_norm = jnp.sqrt(column_dots(rhs, rhs))
     target = rtol * rhs_norm
     reach = 100 * jnp.finfo(iterate_in).eps  # what one round can be trusted to gain
-    pair = operator.paired() if isinstance(operator, Shifted) else None
+    pair = operator.paired() if isinstance(operator, Shifted) and preconditioner is None else None
 
     def unfinished(state: _Round) -> jax.Array:
         return ((state.norm > target) & (state.norm < state.previous_norm / 2)).any() & (state.steps < max_steps)
@@ -58,7 +63,8 @@ def conjugate_gradients(
         scale = _nonzero(state.norm)
         gain = jnp.maximum(0.9 * target / scale, reach).astype(iterate_in)
         start = (state.residual * (1 / scale)).astype(iterate_in)
-        correction, steps = one_round(pair[1] if pair else operator, start, gain, max_steps - state.steps)
+        left = max_steps - state.steps
+        correction, steps = one_round(pair[1] if pair else operator, start, gain, left, preconditioner)
         solution = state.solution + scale * (pair[0] @ correction if pair else correction)
         residual = rhs - operator @ solution
         return _Round(solution, residual, jnp.sqrt(column_dots(residual, residual)), state.norm, state.steps + steps)

@@ -28,12 +28,14 @@ class Solver:
     Attributes:
         task: what errors call the solve.
         condition: a bound on the operator's condition number. If it is modest, CG iterates in float32.
+        preconditioner: a positive definite approximation of the operator's inverse.
     """
 
     task: str = "The solve"
     rtol: float | None = None
     max_steps: int = MAX_STEPS
     condition: float = np.inf
+    preconditioner: Operator | None = None
 
     def __post_init__(self) -> None:
         if self.rtol is not None and not 0 < self.rtol < 1:
@@ -50,7 +52,7 @@ class Solver:
     def _checked(self, operator: Operator, rhs: jax.Array) -> jax.Array:
         aim, accept = (self.rtol, self.rtol) if self.rtol else DEFAULT_TOLERANCES[rhs.dtype.name]
         iterate_in = jnp.dtype("float32") if self.condition < FLOAT32_CONDITION_LIMIT else rhs.dtype
-        solution, report = conjugate_gradients(operator, rhs, aim, self.max_steps, iterate_in)
+        solution, report = conjugate_gradients(operator, rhs, aim, self.max_steps, iterate_in, self.preconditioner)
         advice = (
             "The system is nearly singular, as when |alpha| is close to 1: move alpha toward 0, or raise rtol "
             f"or max_steps{', or use float64' if rhs.dtype == jnp.float32 else ''}."
