@@ -31,14 +31,18 @@ GRAPHS: dict[str, Callable[[int], gmrf.Graph]] = {
 }
 
 
-def parser(description: str | None, nodes: list[int], kinds: Any = GRAPHS, choices: Any = GRAPHS) -> argparse.ArgumentParser:
+def parser(
+    description: str | None, nodes: list[int], kinds: Any = GRAPHS, choices: Any = GRAPHS
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--nodes", type=int, nargs="+", default=nodes)
     parser.add_argument("--graphs", nargs="+", choices=choices, default=list(kinds))
     return parser
 
 
-def timed(job: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
+def timed(
+    job: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, Any]:
     """The least time of `repeats` runs, and the result."""
     seconds = []
     for _ in range(repeats):

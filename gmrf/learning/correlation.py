@@ -10,7 +10,7 @@ from gmrf.graph.operators import NormalizedAdjacency, normalized_adjacency
 from gmrf.latent.curve.exact import exact_terms
 from gmrf.latent.curve.stochastic import StochasticTerms
 from gmrf.latent.curve.terms import Terms
-from gmrf.learning.edge_types import Estimate, search_edge_types, with_rare_types_merged
+from gmrf.learning.edge_types import Estimate, exact_estimate, ray, stochastic_estimate, with_rare_types_merged
 from gmrf.learning.profile import PLAUSIBLE, Profile, errors_near_peak, refine
 from gmrf.learning.residuals import Group, chosen_method, grouped
 from gmrf.learning.result import CorrelationFit
@@ -37,9 +37,12 @@ def fit_correlation(graph: Graph, residuals: Any, method: str = "auto", *, seed:
 
     if len(graph.edge_types) > 1:
         method = chosen_method(adjacency, method, 1, EXACT_SECONDS / 2)
-        terms, depth = _terms(adjacency, groups, "stochastic" if method == "stochastic" else "auto", seed)
-        start = Profile.from_terms(terms, counts).peak
-        estimate, terms, depth = search_edge_types(adjacency, groups, start, method, seed)
+        if method == "exact":
+            start = Profile.from_terms(_terms(adjacency, groups, "auto", seed)[0], counts).peak
+            estimate = exact_estimate(adjacency, groups, start)
+        else:
+            estimate = stochastic_estimate(adjacency, groups, seed)
+        terms, depth = _terms(ray(adjacency, estimate.alpha)[0], groups, method, seed)
         profile = Profile.from_terms(terms, counts)
     else:
         method = chosen_method(adjacency, method, len(ALPHAS), EXACT_SECONDS)

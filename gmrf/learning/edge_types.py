@@ -1,7 +1,7 @@
 """The search for one α per edge type.
 
-The Sₜ do not commute, so no single pass serves every α. Each trial point gets a pass of its own on
-Σₜ αₜ Sₜ, with the same probes and depth, which makes the estimate a smooth function of the αₜ.
+The Sₜ do not commute, so no single pass serves every α. The exact route tries points in turn. The stochastic one
+takes Newton steps, on slopes from a few probes at first, and from more once it is near the peak.
 """
 
 from collections.abc import Callable
@@ -10,21 +10,26 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear, minimize
 from scipy.special import ndtri
 
 from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.latent.curve.exact import exact_terms
-from gmrf.latent.curve.stochastic import StochasticTerms
-from gmrf.latent.curve.terms import Terms
-from gmrf.learning.profile import Profile, errors_near_peak, refine
+from gmrf.latent.curve.slopes import Slopes
+from gmrf.latent.curve.stochastic import StochasticTerms, batch_size
+from gmrf.learning.profile import MAX_MONTE_CARLO_ERROR, MAX_PROBES, Profile, errors_near_peak, refine
 from gmrf.learning.residuals import Group
-from gmrf.linalg.curve import REACH, interpolate
+from gmrf.linalg.curve import MAX_ALPHA, REACH
 from gmrf.linalg.solver import ConvergenceError
 from gmrf.linalg.spectrum import standard_error
 
 MAX_ALPHAS = 24  # the search takes time in proportion to their square
-Surface = Callable[[np.ndarray], np.ndarray]  # (types,) artanh α to (probes,) log-likelihoods
+MAX_NEWTON_STEPS = 100
+NEAR, SETTLED = 20.0, 0.02  # nats from the peak
+ROUGH = 20  # the errors allowed in the start, as a multiple of those of a fit
+FEW_PROBES = 8  # at once, on a large graph
+LEAST_INFORMATION = 1e-6
+Surface = Callable[[np.ndarray], float]  # (types,) α to the log-likelihood
 
 
 class Estimate(NamedTuple):
@@ -46,69 +51,103 @@ def with_rare_types_merged(adjacency: NormalizedAdjacency) -> tuple[NormalizedAd
     return replace(adjacency, parts=parts), np.argsort(order).clip(max=MAX_ALPHAS - 1)
 
 
-def search_edge_types(
-    adjacency: NormalizedAdjacency, groups: list[Group], start: float, method: str, seed: int
-) -> tuple[Estimate, list[Terms], int]:
-    """The best αₜ from all equal to tanh(`start`); the terms on the ray through them; and the depth used."""
-    counts = [group.num_labels for group in groups]
-
-    def ray(t: np.ndarray) -> tuple[NormalizedAdjacency, float]:
-        """Σₜ αₜ Sₜ as tanh(largest) times a matrix whose eigenvalues lie in [−1, 1]."""
-        largest = t[np.abs(t).argmax()]
-        return adjacency.mixed(np.tanh(t) / np.tanh(largest) if largest else np.ones(len(t))), largest
-
-    def runs(matrix: NormalizedAdjacency, probes: int = 1) -> list[StochasticTerms]:
-        return [StochasticTerms(matrix, group.observed, group.known, seed, probes) for group in groups]
-
-    def exact_surface(t: np.ndarray) -> np.ndarray:
-        matrix, largest = ray(t)
-        terms = [exact_terms(matrix, group.observed, group.known, np.tanh([largest])) for group in groups]
-        return Profile.from_terms(terms, counts).estimates[0]
-
-    def stochastic_surface(t: np.ndarray) -> np.ndarray:
-        matrix, largest = ray(t)
-        terms = [run.at_depth(depth) for run in runs(matrix, probes)]
-        return interpolate(Profile.from_terms(terms, counts).estimates, largest)
-
-    t, depth, probes = np.full(len(adjacency.parts), start), 0, 0
-    if method == "exact":
-        t = _maximise(exact_surface, t)
-        terms = [exact_terms(ray(t)[0], group.observed, group.known) for group in groups]
-        return _local_estimate(exact_surface, t), terms, 0
-    while True:  # until the peak needs no more depth or probes than the search that found it had
-        terms, needed = refine(runs(ray(t)[0], probes), errors_near_peak, depth)
-        if (needed, most := max(len(part.log_det) for part in terms)) == (depth, probes):
-            return _local_estimate(stochastic_surface, t), terms, depth
-        depth, probes = needed, most
-        t = _maximise(stochastic_surface, t)
+def ray(adjacency: NormalizedAdjacency, alphas: np.ndarray) -> tuple[NormalizedAdjacency, float]:
+    """Σₜ αₜ Sₜ, as a matrix whose eigenvalues lie in [−1, 1] and the largest αₜ in size, which multiplies it."""
+    largest = alphas[np.abs(alphas).argmax()]
+    return adjacency.mixed(alphas / largest if largest else np.ones(len(alphas))), largest
 
 
-def _maximise(surface: Surface, start: np.ndarray) -> np.ndarray:
-    # Past 2, the surface is so flat in t that a search would not find its way back.
-    options = {"initial_tr_radius": 0.7, "final_tr_radius": 1e-3}
-    bounds = [(-REACH, REACH)] * len(start)
-    result = minimize(lambda t: -surface(t).mean(), start.clip(-2, 2), method="COBYQA", bounds=bounds, options=options)
+def exact_estimate(adjacency: NormalizedAdjacency, groups: list[Group], start: float) -> Estimate:
+    """The best αₜ, from all equal to tanh(`start`)."""
+
+    def surface(alphas: np.ndarray) -> float:
+        matrix, largest = ray(adjacency, alphas)
+        terms = [exact_terms(matrix, group.observed, group.known, np.array([largest])) for group in groups]
+        return Profile.from_terms(terms, [group.num_labels for group in groups]).estimates.item()
+
+    # Past 2, the surface is so flat in t = artanh α that a search would not find its way back.
+    first = np.full(len(adjacency.parts), start).clip(-2, 2)
+    bounds, options = [(-REACH, REACH)] * len(first), {"initial_tr_radius": 0.7, "final_tr_radius": 1e-3}
+    result = minimize(lambda t: -surface(np.tanh(t)), first, method="COBYQA", bounds=bounds, options=options)
     if not result.success:
-        raise ConvergenceError(f"The search for each edge type's alpha had not settled after {result.nfev:,} trials.")
-    return result.x
+        raise _unsettled(result.nfev)
+    alphas = np.tanh(result.x)
+    return _estimate(alphas, _information(surface, alphas), np.zeros((1, len(alphas))))
 
 
-def _local_estimate(surface: Surface, t: np.ndarray, step: float = 0.05) -> Estimate:
-    """Errors and intervals from a quadratic in α, through central differences around the peak."""
-    centre = t.clip(step - REACH, REACH - step)
-    steps, middle = step * np.eye(len(t)), surface(centre)
-    above, below = (np.array([surface(centre + sign * move) for move in steps]) for sign in (1, -1))
-    bends, slopes = (above + below - 2 * middle).mean(axis=1), (above - below) / (2 * step)
-    hessian = np.diag(bends)
-    for i, j in combinations(range(len(t)), 2):
-        both = sum(surface(centre + sign * (steps[i] + steps[j])) - middle for sign in (1, -1))
-        hessian[i, j] = hessian[j, i] = (np.mean(both) - bends[i] - bends[j]) / 2
+def stochastic_estimate(adjacency: NormalizedAdjacency, groups: list[Group], seed: int) -> Estimate:
+    """The best αₜ, from the best common one."""
+    batch = probes = batch_size(adjacency, FEW_PROBES)
+    alphas, radius = np.full(len(adjacency.parts), _rough_common_alpha(adjacency, groups, seed)), 1.5
+    parts = [Slopes(adjacency, group.observed, group.known, seed, batch) for group in groups]
 
-    # Curvature is taken in α, where it does not vanish at a peak on the boundary.
-    alpha, stretch = np.tanh(t), np.cosh(centre) ** 2
-    information = -hessian / step**2 - np.diag(2 * np.tanh(centre) * slopes.mean(axis=1))
-    values, vectors = np.linalg.eigh(information * np.outer(stretch, stretch))
-    covariance = (vectors / np.maximum(values, 1e-6)) @ vectors.T
+    def slopes_at(alphas: np.ndarray) -> np.ndarray:
+        return sum(part.slopes(alphas, probes) for part in parts)  # type: ignore[return-value]
+
+    slopes, information = slopes_at(alphas), np.zeros((len(alphas),) * 2)
+    for _ in range(MAX_NEWTON_STEPS):
+        earlier, information = information, -sum(part.curvature() for part in parts)
+        step, gain = _newton_step(alphas, slopes.mean(axis=0), information, radius)
+        estimate = _estimate(alphas + step, information, slopes)
+        # As for one α, the noise is judged two standard errors from the peak.
+        noise = (2 * estimate.monte_carlo_error / estimate.se).max() / MAX_MONTE_CARLO_ERROR
+        wanted = min(len(slopes) * min(noise**2, 4), MAX_PROBES)
+        # A step from a quadratic errs by about the share by which the curvature changed over the longer one before.
+        drift = np.linalg.norm(np.linalg.lstsq(information, information - earlier)[0], 2).clip(0.05, 1)
+        if gain * drift**2 < SETTLED and len(slopes) >= wanted:
+            return estimate
+        probes = max(probes, wanted) if gain * drift**2 < NEAR else probes
+        before, slopes = slopes, slopes_at(alphas + step)
+        # The slopes at its two ends tell whether the step went downhill, and then half of it is taken back.
+        while (before + slopes[: len(before)]).mean(axis=0) @ step < -2 * SETTLED:
+            step, radius = step / 2, radius / 2
+            slopes = slopes_at(alphas + step)
+        alphas = alphas + step
+    raise _unsettled(MAX_NEWTON_STEPS)
+
+
+def _rough_common_alpha(adjacency: NormalizedAdjacency, groups: list[Group], seed: int) -> float:
+    runs = [StochasticTerms(adjacency, group.observed, group.known, seed, FEW_PROBES) for group in groups]
+    terms = refine(runs, lambda *profiles: tuple(np.divide(errors_near_peak(*profiles), ROUGH)))[0]
+    return np.tanh(Profile.from_terms(terms, [group.num_labels for group in groups]).peak)
+
+
+def _newton_step(
+    alphas: np.ndarray, slope: np.ndarray, information: np.ndarray, radius: float
+) -> tuple[np.ndarray, float]:
+    """The step that a concave quadratic favours, and what it gains there."""
+    values, vectors = np.linalg.eigh(information)
+    root = (vectors * np.abs(values).clip(LEAST_INFORMATION) ** 0.5).T
+    # Towards ±1 the likelihood may have a pole, so the radius is in artanh α. Away from them, a step may be long.
+    low, high = (np.tanh(np.arctanh(alphas) + sign * radius).clip(-MAX_ALPHA, MAX_ALPHA) for sign in (-1, 1))
+    low = np.where(alphas > 0, np.minimum(low - alphas, -radius / 3), low - alphas)
+    high = np.where(alphas < 0, np.maximum(high - alphas, radius / 3), high - alphas)
+    step = lsq_linear(root, np.linalg.solve(root.T, slope), (low, high), method="bvls").x
+    return step, float(slope @ step - np.sum((root @ step) ** 2) / 2)
+
+
+def _information(surface: Surface, alphas: np.ndarray) -> np.ndarray:
+    """The negative Hessian, by central differences whose steps shrink towards ±1."""
+    sizes = np.maximum(0.02 * (1 - alphas**2), (1 - MAX_ALPHA) / 2)
+    steps, middle = np.diag(sizes), surface(alphas)
+
+    def bend(step: np.ndarray) -> float:
+        return surface(alphas + step) + surface(alphas - step) - 2 * middle
+
+    bends = np.diag(list(map(bend, steps)))
+    for i, j in combinations(range(len(alphas)), 2):
+        bends[i, j] = bends[j, i] = (bend(steps[i] + steps[j]) - bends[i, i] - bends[j, j]) / 2
+    return -bends / np.outer(sizes, sizes)
+
+
+def _estimate(alphas: np.ndarray, information: np.ndarray, slopes: np.ndarray) -> Estimate:
+    """Errors and intervals from a quadratic in α, and from (probes, types) `slopes`."""
+    values, vectors = np.linalg.eigh(information)
+    covariance = (vectors / values.clip(LEAST_INFORMATION)) @ vectors.T
     se = np.sqrt(covariance.diagonal())
-    interval = (alpha[:, None] + np.outer(se, ndtri([0.025, 0.975]))).clip(-1, 1)
-    return Estimate(alpha, se, interval, standard_error((covariance @ (slopes * stretch[:, None])).T))
+    interval = (alphas[:, None] + np.outer(se, ndtri([0.025, 0.975]))).clip(-1, 1)
+    return Estimate(alphas, se, interval, standard_error(slopes @ covariance))
+
+
+def _unsettled(trials: int) -> ConvergenceError:
+    return ConvergenceError(f"The search for each edge type's alpha had not settled after {trials:,} trials.")

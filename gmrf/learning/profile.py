@@ -87,7 +87,7 @@ class Profile:
 
 
 def refine(
-    groups: list[StochasticTerms], errors: Callable[[Profile, Profile, int], tuple[float, float]], depth: int = 0
+    groups: list[StochasticTerms], errors: Callable[[Profile, Profile, int], tuple[float, float]]
 ) -> tuple[list[Terms], int]:
     """Add depth and probes until both errors are small, and return the terms and the depth.
 
@@ -96,7 +96,7 @@ def refine(
     """
     counts = [group.num_labels for group in groups]
     for shallow, deep in pairwise(DEPTHS):
-        while deep >= depth:
+        while True:
             shallower, terms = ([group.at_depth(steps) for group in groups] for steps in (shallow, deep))
             profile = Profile.from_terms(terms, counts)
             truncation, noise = errors(profile, Profile.from_terms(shallower, counts), deep - shallow)

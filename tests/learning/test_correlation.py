@@ -5,6 +5,8 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 
 from gmrf import Graph
+from gmrf.graph.operators import normalized_adjacency
+from gmrf.latent.curve.slopes import Slopes
 from gmrf.learning import fit_correlation
 from gmrf.learning.profile import MAX_MONTE_CARLO_ERROR
 from tests import dense
@@ -134,6 +136,58 @@ def test_one_alpha_for_each_edge_type(method):
     slope = partial(approx_fprime, f=loss, epsilon=1e-4)
     errors = np.sqrt(np.linalg.inv(approx_fprime(best.x, slope, 1e-4)).diagonal())
     np.testing.assert_allclose(list(fit.alpha_se.values()), errors[:2], rtol=0.1)
+
+
+def typed_grid(side, seed):
+    """Three types at random, some pairs with two of them; and the dense Sₜ."""
+    pairs, rng = np.argwhere(np.triu(dense.grid(side))), np.random.default_rng(seed)
+    types = rng.integers(3, size=len(pairs))
+    graph = Graph.from_edges(np.r_[pairs, pairs[:40]], types=np.r_[types, (types[:40] + 1) % 3], nodes=range(side**2))
+    parts = [graph.adjacency_by_type[kind].toarray() for kind in graph.edge_types]
+    return graph, np.array([dense.normalized(sum(parts), part) for part in parts])
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 1])
+def test_slopes_and_curvature_in_each_type_are_those_of_the_dense_likelihood(share):
+    (graph, S), rng, alphas = typed_grid(12, seed=0), np.random.default_rng(0), np.array([0.95, -0.4, 0.7])
+    seen = rng.random(144) < share
+    known = rng.normal(size=(144, 2)) * seen[:, None]
+
+    def profile(alphas):
+        block = np.linalg.inv(np.eye(144) - np.tensordot(alphas, S, 1))[np.ix_(seen, seen)]
+        forms = (known[seen] * np.linalg.solve(block, known[seen])).sum(axis=0)
+        return -np.linalg.slogdet(block)[1] - seen.sum() * np.log(forms).sum() / 2
+
+    slope = partial(approx_fprime, f=profile, epsilon=1e-5)
+    hessian, slopes = approx_fprime(alphas, slope, 1e-4), Slopes(normalized_adjacency(graph), seen, known, 0, 32)
+    estimates = slopes.slopes(alphas, probes=256)
+    errors = estimates.std(axis=0) / 16
+    assert (np.abs(estimates.mean(axis=0) - slope(alphas)) < 4 * errors).all()
+    assert (errors < 0.1 * np.abs(hessian.diagonal()) ** 0.5).all()
+    np.testing.assert_allclose(slopes.curvature(), hessian, atol=0.15 * np.abs(hessian).max())
+
+
+@pytest.mark.parametrize(
+    ("alphas", "share", "seed"), [([0.9999] * 3, 0.3, 0), ([-0.99, 0.99, 0], 0.6, 1), ([0.9] * 3, 0.03, 2)]
+)
+def test_newtons_search_reaches_the_exact_peak_on_the_boundary_and_with_few_labels(alphas, share, seed):
+    (graph, S), rng = typed_grid(14, seed), np.random.default_rng(seed)
+
+    def covariance(alphas):
+        return np.linalg.inv(np.eye(196) - np.tensordot(list(alphas), S, 1))
+
+    residuals = np.where(rng.random(196) < share, np.linalg.cholesky(covariance(alphas)) @ rng.normal(size=196), np.nan)
+    exact, fit = (fit_correlation(graph, residuals, method) for method in ("exact", "stochastic"))
+    assert dense.log_density(covariance(fit.alpha.values()) / fit.beta, residuals) > exact.log_likelihood - 0.2
+
+
+@pytest.mark.parametrize("method", ["exact", "stochastic"])
+def test_an_alpha_on_the_boundary_leaves_the_other_types_their_intervals(method):
+    graph, S = typed_grid(14, seed=0)
+    root = np.linalg.cholesky(np.linalg.inv(np.eye(196) - np.tensordot([1.15, 0, -0.5], S, 1)))
+    fit = fit_correlation(graph, root @ np.random.default_rng(0).normal(size=(196, 8)), method)
+    assert max(fit.alpha.values()) > 0.999
+    assert max(fit.alpha_se.values()) < 0.2
 
 
 def test_the_same_seed_gives_the_same_fit():

@@ -72,7 +72,9 @@ def test_steps_hardly_grow_as_alpha_nears_one(graph):
     rhs = normalized_adjacency(graph).enter(np.random.default_rng(0).normal(size=(graph.num_nodes, 1)))
     for alpha in (0.999, 0.99999):
         with jax.enable_x64():
-            report = conjugate_gradients(unit_precision(graph, alpha), rhs, 1e-8, 50, jnp.float64, cycle(graph, alpha))[1]
+            report = conjugate_gradients(unit_precision(graph, alpha), rhs, 1e-8, 50, jnp.float64, cycle(graph, alpha))[
+                1
+            ]
         assert float(report.residual) <= 1e-8
 
 

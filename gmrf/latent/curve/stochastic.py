@@ -24,17 +24,22 @@ FEW_LABELS = 0.12  # below this share, the two log-determinants cancel too well 
 MAX_PROBED_LABELS = 100_000  # probing the labels stores depth × probes numbers for each
 
 
+def batch_size(adjacency: NormalizedAdjacency, wanted: int) -> int:
+    """How many probes to run at once. On a small graph, many cost no more than a few."""
+    return wanted if adjacency.size > 2 * SMALL else 32
+
+
 class StochasticTerms:
     """Estimates of `Terms` at `ALPHAS`, as deep and with as many probes as the caller asks for.
 
-    `known` is (nodes, columns), zero where not `observed`. It may have no columns.
+    `known` is (nodes, columns), zero where not `observed`. It may have no columns. Probes come a `batch` at a time.
     """
 
     def __init__(
-        self, adjacency: NormalizedAdjacency, observed: np.ndarray, known: np.ndarray, seed: int, probes: int = 1
+        self, adjacency: NormalizedAdjacency, observed: np.ndarray, known: np.ndarray, seed: int, batch: int = 16
     ) -> None:
         self._rng = np.random.default_rng(seed)
-        self._batch = 16 if adjacency.size > 2 * SMALL else 32
+        self._batch = batch_size(adjacency, batch)
         self.num_labels, self.num_probes = int(observed.sum()), 0
         hidden = principal_block((adjacency.matrix,), adjacency.enter(~observed[:, None]))
         few = self.num_labels < min(FEW_LABELS * len(observed), MAX_PROBED_LABELS)
@@ -45,7 +50,7 @@ class StochasticTerms:
                 self._log_det.add(np.eye(self.num_labels, self._batch, -first, np.int8))
             self.num_probes = self.num_labels
         else:
-            self.add_probes(max(probes, 1))
+            self.add_probes(1)
 
         self._known = adjacency.enter(known)
         if known.shape[1]:
