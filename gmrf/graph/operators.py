@@ -1,21 +1,22 @@
 """A graph on the device: S = D^-½ W D^-½, with rows padded to a bucket and ordered for the cache."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from scipy.sparse import csr_array, issparse
 
 from gmrf.graph.graph import Graph
 from gmrf.linalg.boundary import is_traced
+from gmrf.linalg.operators import Operator
 from gmrf.linalg.padding import SMALL, aligned_zeros, bucket
 from gmrf.linalg.product import uses_cpu_kernels
-from gmrf.linalg.sparse import SparseMatrix, csr_arrays, empty_csr, from_csr_arrays
+from gmrf.linalg.sparse import SparseMatrix, csr_arrays, empty_csr, from_csr_arrays, sparse_matrix
 from gmrf.linalg.strips import scaled_strips
 
 FITS_IN_CACHE = 4 * SMALL
@@ -33,8 +34,6 @@ class NormalizedAdjacency:
         scale: (nodes,) D^-½, with 0 at isolated nodes.
         order: the node in each row on the device; None if the nodes keep their order.
         parts: Wₜ for each edge type.
-        edges_before, most_edges: if `weights` is one block of W's rows, how many edges start in earlier blocks,
-            and how many in the fullest block.
         is_scattered: whether S goes in strips, as for a large graph on a CPU if no order keeps most neighbours close.
     """
 
@@ -42,10 +41,16 @@ class NormalizedAdjacency:
     scale: np.ndarray
     order: np.ndarray | None
     parts: tuple[csr_array, ...] = ()
-    edges_before: int = 0
-    most_edges: int = 0
     is_scattered: bool = False
-    is_split: ClassVar[bool] = False
+
+    @property
+    def mesh(self) -> Mesh | None:
+        """The devices that share the rows, if the graph is split."""
+        return None
+
+    @property
+    def is_split(self) -> bool:
+        return self.mesh is not None
 
     @property
     def num_nodes(self) -> int:
@@ -105,9 +110,11 @@ class NormalizedAdjacency:
     def _twin(self) -> "NormalizedAdjacency":
         return replace(self, is_scattered=False)
 
-    def assemble(self, build: Callable[["NormalizedAdjacency"], Any]) -> Any:
-        """`build(self)`, for a pytree that is a sum over the rows of W. A split graph builds it in pieces."""
-        return build(self)
+    def rows_of(self, nodes: np.ndarray) -> Operator:
+        """Some nodes' rows of S, padded to a bucket, for vectors on the device. The product has no gradient."""
+        rows = self.to_scipy(nodes)
+        moved = csr_array((rows.data, self.slots[rows.indices], rows.indptr), (len(nodes), self.size))
+        return sparse_matrix(moved, (bucket(len(nodes)), self.size), differentiable=False)
 
     def mixed(self, coefficients: np.ndarray) -> "NormalizedAdjacency":
         """Σₜ coefficientₜ Sₜ, in the same layout."""
@@ -135,6 +142,10 @@ class NormalizedAdjacency:
             rows[: self.num_nodes] = values
         else:
             values.take(self.order, axis=0, out=rows[: self.num_nodes], mode="clip")
+        return rows
+
+    def enter_random(self, rows: np.ndarray) -> Any:
+        """Independent rows, `bucket(num_nodes)` of them, for the device. Any order will do, so none is imposed."""
         return rows
 
     def leave(self, rows: Any) -> Any:

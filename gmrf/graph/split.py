@@ -1,28 +1,29 @@
-"""A graph split by rows over several devices or processes, none of which holds all its edges."""
+"""A graph split by rows over several devices or processes. No device holds all its edges, or a whole vector."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax.experimental.multihost_utils import process_allgather
-from jax.sharding import Mesh
-from scipy.sparse import csr_array, triu
+from jax.sharding import Mesh, NamedSharding
+from scipy.sparse import csr_array
 
 from gmrf.graph.graph import Graph
 from gmrf.graph.operators import NormalizedAdjacency, inverse_root, remember
-from gmrf.linalg.boundary import boundary
-from gmrf.linalg.split import AXIS, Split
+from gmrf.linalg.boundary import boundary, is_traced
+from gmrf.linalg.operators import Chain, Operator
+from gmrf.linalg.padding import bucket
+from gmrf.linalg.partition import Partition
+from gmrf.linalg.split import AXIS, BY_ROWS, SplitRows, fetched, sharded
 
 
-def _needs_all_edges(_: Any) -> NoReturn:
+def _needs_all_edges(_: Any = None) -> NoReturn:
     raise ValueError(
-        "This needs the whole graph in one place. A split graph supports the three propagations, "
-        "correct_and_smooth, sample and fit_correlation, by their iterative methods."
+        "This needs the whole graph in one place. A split graph supports the three propagations, correct_and_smooth, "
+        "sample and fit_correlation, by their iterative methods; and in a single process, condition and LatentModel."
     )
 
 
@@ -32,8 +33,9 @@ class SplitGraph(Graph):
 
     adjacency: Any = property(_needs_all_edges)
 
-    def __init__(self, nodes: pd.Index, degrees: np.ndarray, num_edges: int) -> None:
-        vars(self).update(nodes=nodes, degrees=degrees, _num_edges=num_edges, adjacency_by_type={}, notes=())
+    def __init__(self, nodes: pd.Index, degrees: np.ndarray, num_edges: int, whole: Graph | None) -> None:
+        vars(self).update(nodes=nodes, degrees=degrees, adjacency_by_type={}, notes=())
+        vars(self).update(_num_edges=num_edges, _whole=whole)
 
     @property
     def num_edges(self) -> int:
@@ -43,23 +45,57 @@ class SplitGraph(Graph):
         return f"<SplitGraph: {self.num_nodes:,} nodes; {self.num_edges:,} edges>"
 
 
+def unsplit(graph: Graph) -> Graph:
+    """The graph with all its edges on the host, which a split one has only in a single process."""
+    return (vars(graph)["_whole"] or _needs_all_edges()) if isinstance(graph, SplitGraph) else graph
+
+
 class SplitAdjacency(NormalizedAdjacency):
-    """S as a sum of blocks of rows. `blocks` are those of this process's devices."""
+    """S and vectors, sharded by rows.
 
+    Attributes:
+        held: the same on the host, with entries only in this process's rows.
+    """
+
+    held: NormalizedAdjacency
+    partition: Partition
     weights: Any = property(_needs_all_edges)
-    is_split = True
 
-    def __init__(self, blocks: list[NormalizedAdjacency], mesh: Mesh) -> None:
-        vars(self).update(scale=blocks[0].scale, order=None, parts=(), _blocks=blocks, _mesh=mesh)
+    def __init__(self, held: NormalizedAdjacency, partition: Partition) -> None:
+        vars(self).update(held=held, partition=partition, scale=held.scale, slots=partition.slots, order=None, parts=())
 
-    def assemble(self, build: Callable[[NormalizedAdjacency], Any]) -> Split:
-        with jax.default_device(jax.local_devices(backend="cpu")[0]):  # or all would pass through one card
-            pieces = list(map(build, vars(self)["_blocks"]))
-        return Split.from_local(pieces, vars(self)["_mesh"])
+    @property
+    def mesh(self) -> Mesh:
+        return self.partition.mesh
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
 
     @cached_property
     def matrix(self) -> Any:
-        return self.assemble(lambda block: replace(block).matrix)  # a copy, so that the block keeps none
+        return self.partition.matrix(self.held.to_scipy())
+
+    def rows_of(self, nodes: np.ndarray) -> Operator:
+        return Chain((SplitRows(np.resize(self.slots[nodes], bucket(len(nodes))), self.mesh), self.matrix))
+
+    def to_scipy(self, rows: np.ndarray | None = None) -> csr_array:
+        return self.held.to_scipy(rows) if jax.process_count() == 1 else _needs_all_edges()
+
+    def enter(self, values: Any) -> Any:
+        if is_traced(values):
+            rows = jnp.zeros((self.size, *values.shape[1:]), values.dtype).at[self.slots].set(values)
+            return jax.lax.with_sharding_constraint(rows, NamedSharding(self.mesh, BY_ROWS))
+        values = np.asarray(values)
+        on_host = np.zeros((self.size, *values.shape[1:]), values.dtype)
+        on_host[self.slots] = values
+        return sharded(on_host, self.mesh)
+
+    def enter_random(self, rows: np.ndarray) -> Any:
+        return self.enter(rows[: self.num_nodes])
+
+    def leave(self, rows: Any) -> Any:
+        return (rows if is_traced(rows) else fetched(rows))[self.slots]
 
 
 @boundary
@@ -73,26 +109,19 @@ def split_graph(rows: Any, devices: Any = None) -> SplitGraph:
     mesh = Mesh(np.array(jax.devices() if devices is None else devices), (AXIS,))
     if isinstance(rows, Graph) and len(rows.edge_types) > 1:
         raise ValueError("A split graph has one type of edge.")
-    W = csr_array(rows.adjacency if isinstance(rows, Graph) else rows, dtype=np.float64).sorted_indices()
+    W = csr_array(rows.adjacency if isinstance(rows, Graph) else rows, dtype=np.float64, copy=True)
+    W.sum_duplicates()
+    W.eliminate_zeros()
     size, heights = W.shape[1], process_allgather(W.shape[0])
     if heights.sum() != size:
         raise ValueError(f"The processes hold {heights.sum():,} rows in all, for {size:,} nodes.")
     first = heights[: jax.process_index()].sum()
     held = csr_array((W.data, W.indices, np.pad(W.indptr, (first, size - first - W.shape[0]), "edge")), (size, size))
-    degrees = _checked_degrees(held)
-
-    cuts = held.indptr[np.searchsorted(held.indptr, np.linspace(0, held.nnz, len(mesh.local_devices) + 1))]
-    blocks = [
-        csr_array((held.data[start:stop], held.indices[start:stop], held.indptr.clip(start, stop) - start), held.shape)
-        for start, stop in pairwise(cuts)
-    ]
-    own_edges = np.array([triu(block).nnz for block in blocks])
-    edges, most = process_allgather(own_edges.sum()), int(process_allgather(own_edges.max()).max())
-    before = edges[: jax.process_index()].sum() + np.cumsum(own_edges) - own_edges
-    scale = inverse_root(degrees)
-    parts = [NormalizedAdjacency(block, scale, None, (), int(n), most) for block, n in zip(blocks, before, strict=True)]
-    graph = SplitGraph(rows.nodes if isinstance(rows, Graph) else pd.RangeIndex(size), degrees, int(edges.sum()))
-    remember(graph, SplitAdjacency(parts, mesh))
+    degrees, nodes = _checked_degrees(held), rows.nodes if isinstance(rows, Graph) else pd.RangeIndex(size)
+    whole = Graph(nodes, held) if jax.process_count() == 1 else None
+    graph = SplitGraph(nodes, degrees, sum(process_allgather(held.nnz).tolist()) // 2, whole)
+    partition = Partition(held, mesh, range(first, first + W.shape[0]))
+    remember(graph, SplitAdjacency(NormalizedAdjacency(held, inverse_root(degrees), None), partition))
     return graph
 
 
@@ -102,9 +131,8 @@ def _checked_degrees(held: csr_array) -> np.ndarray:
     is_bad = held.diagonal().any() or not (np.isfinite(held.data) & (held.data >= 0)).all()
     if process_allgather(is_bad).any():
         raise ValueError("W must have finite weights that are not negative, and no self-loops.")
-    degrees, left, right = (
-        process_allgather(part).sum(axis=0) for part in (held.sum(axis=1), held @ probe, probe @ held)
-    )
-    if not np.allclose(left, right, rtol=1e-9, atol=0):
-        raise ValueError("W must be symmetric: each edge belongs in the rows of both its ends.")
-    return degrees
+    for matrix in (held, held.sign()):  # a tiny weight on one side alone would still upset the exchange of rows
+        left, right = (process_allgather(part).sum(axis=0) for part in (matrix @ probe, probe @ matrix))
+        if not np.allclose(left, right, rtol=1e-9, atol=0):
+            raise ValueError("W must be symmetric: each edge belongs in the rows of both its ends.")
+    return process_allgather(held.sum(axis=1)).sum(axis=0)

@@ -11,6 +11,7 @@ import numpy as np
 from gmrf.graph import Graph
 from gmrf.graph.coupling import field_precision
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.split import unsplit
 from gmrf.latent.field_draws import columns_per_turn, lanczos_seconds
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.iterative import Iterative
@@ -90,7 +91,9 @@ class HiddenCells:
 
     def factor_seconds(self, limit: float = np.inf) -> float:
         """A rough forecast; infinite, at no cost, if it is surely past `limit`."""
-        neighbours = np.diff(self.graph.adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
+        if limit < np.inf and normalized_adjacency(self.graph).is_split:  # it was split to be worked on there
+            return np.inf
+        neighbours = np.diff(unsplit(self.graph).adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
         if ANALYSIS_PER_ENTRY * (self.mask.shape[1] * self.mask.sum() + neighbours) > limit:
             return np.inf
         return self._factor_seconds
@@ -135,6 +138,7 @@ class HiddenCells:
             batch=1 << most.bit_length() - 1,  # so that a large graph makes no more draws than a small one
             condition=float(extremes.max() / extremes.min()),
             noise=partial(_noise, self.graph, self._fields, self.mask, units),
+            mesh=adjacency.mesh,
         )
 
     @cached_property

@@ -11,6 +11,7 @@ from scipy import sparse
 from gmrf.checks import check_counts
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.split import unsplit
 from gmrf.latent.blocks import Block, Walk
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.intrinsic import scaling
@@ -28,6 +29,10 @@ class GraphTerm(Term):
 
     graph: Graph
     over: Any = None
+
+    @property
+    def mesh(self) -> Any:
+        return normalized_adjacency(self.graph).mesh
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,11 +188,11 @@ def _ends(is_fitted: np.ndarray, count: int) -> sparse.dia_array:
 
 
 def _laplacian(graph: Graph) -> sparse.csr_array:
-    return sparse.diags_array(graph.degrees) - graph.adjacency
+    return sparse.diags_array(graph.degrees) - unsplit(graph).adjacency
 
 
 def _intrinsic(graph: Graph) -> Precision:
-    facts = scaling(graph)
+    facts = scaling(unsplit(graph))
     components = facts.components
     matrix = sparse.diags_array(facts.variances) @ _laplacian(graph) + sparse.diags_array((components.sizes == 1) * 1.0)
     sums = one_hot(components.labels, components.count).T.tocsr()[np.bincount(components.labels) > 1]

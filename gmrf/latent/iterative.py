@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from scipy import sparse
 
 from gmrf.latent.noise import BLOCK, random_key, standard_normal
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Operator, product
 from gmrf.linalg.solver import Solver
+from gmrf.linalg.split import sharded
 
 MIN_DRAWS = 16
 STD_ERROR = 0.03  # by default, of each standard deviation that comes from draws, as a share of it
@@ -29,6 +31,7 @@ class Iterative:
         batch: how many draws to make at once.
         condition: a bound on the operator's condition number.
         noise: if there is a cheap way, gives (values, count) noise whose covariance is the precision.
+        mesh: the devices that share the operator's rows, if there are several.
     """
 
     operator: Operator
@@ -39,12 +42,13 @@ class Iterative:
     batch: int = 32
     condition: float = np.inf
     noise: Callable[[np.random.Generator, int], np.ndarray] | None = None
+    mesh: Mesh | None = None
 
-    def enter(self, values: np.ndarray) -> np.ndarray:
+    def enter(self, values: np.ndarray) -> Any:
         """(values, columns) as rows for `operator`, in the same units."""
         rows = np.zeros((self.size, values.shape[1]), values.dtype)
         rows[self.places] = values
-        return rows
+        return sharded(rows, self.mesh)
 
     def spread(self, columns: np.ndarray, rtol: float | None = None) -> np.ndarray:
         """The covariance times (values, count) `columns`."""

@@ -4,14 +4,17 @@ A few values, the border, would stall any iteration: slopes, which the labels ti
 which next to nothing holds. They are eliminated exactly: the covariance is R⁻¹ + UUᵀ, for the rest's precision R.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
@@ -22,8 +25,10 @@ from gmrf.latent.rows import one_hot
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Chain, Diagonal, Sum
 from gmrf.linalg.padding import bucket
+from gmrf.linalg.partition import Partition
 from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
 from gmrf.linalg.spectrum import Spectrum
+from gmrf.linalg.split import Split, sharded
 
 MAX_COLUMNS = 32
 
@@ -31,18 +36,22 @@ MAX_COLUMNS = 32
 class MatrixFree(Gaussian):
     """Args:
     signs: (size, probes) of ±1. Where a prior and a posterior share them, most of their noise cancels.
+    mesh: devices among which to share out the rows of the precision and of every vector.
     """
 
-    def __init__(self, precision: Precision, coefficients: np.ndarray, signs: np.ndarray, seed: int) -> None:
-        self._device, self._diagonals = _prepared(precision)
+    def __init__(
+        self, precision: Precision, coefficients: np.ndarray, signs: np.ndarray, seed: int, mesh: Mesh | None = None
+    ) -> None:
+        self._device, self._diagonals, slots, size = _prepared(precision, mesh)
         self._coefficients, self._signs, self._seed, is_border = coefficients, signs, seed, border(precision)
-        self._inner, size = np.flatnonzero(~is_border), self._device.plain.shape[0]
+        self._inner = np.flatnonzero(~is_border)
         if not ((diagonal := self._diagonals @ coefficients) > 0).all():
             raise np.linalg.LinAlgError("The precision has a diagonal entry that is not positive.")
-        units = diagonal[self._inner] ** -0.5
-        self._scale = np.zeros((size, 1))
-        self._scale[self._inner, 0] = units
-        self._rest = Iterative(_weighted(self._device, coefficients, self._scale), size, self._inner, units)
+        units, scale = diagonal[self._inner] ** -0.5, np.zeros((size, 1))
+        scale[slots[self._inner], 0] = units
+        self._scale = sharded(scale, mesh)
+        operator = _weighted(self._device, coefficients, self._scale)
+        self._rest = Iterative(operator, size, slots[self._inner], units, mesh=mesh)
 
         self._run, log_det = None, np.zeros(signs.shape[1])
         if len(self._inner):
@@ -58,7 +67,7 @@ class MatrixFree(Gaussian):
         super().__init__(precision, log_det + 2 * np.log(root.diagonal()).sum() - 2 * np.log(units).sum())
 
     @property
-    def _probes(self) -> np.ndarray:
+    def _probes(self) -> Any:
         return self._rest.enter(self._signs[self._inner].astype(float))
 
     def _solve_rest(self, columns: np.ndarray) -> np.ndarray:
@@ -84,7 +93,7 @@ class MatrixFree(Gaussian):
         if self._run:  # probes times R^-½ have covariance R⁻¹
             rows = self._run.inverse_root(self._probes)
             # Each matrix is taken at a size that keeps its scaled entries within the range of float32.
-            sizes = np.where(self._coefficients == 0, self._scale.max() ** -2, self._coefficients)
+            sizes = np.where(self._coefficients == 0, self._rest.units.max() ** -2, self._coefficients)
             count = self.precision.count - self.precision.num_loose
             traces[:count] += np.asarray(_energies(self._device, sizes, self._scale, rows, count)) / sizes[:count]
         return traces
@@ -103,60 +112,92 @@ def border(precision: Precision) -> np.ndarray:
     return is_border
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _Device:
-    """A `Precision` without its border's entries. `owners` is laid out as the values of `plain` are."""
+class _Plain(NamedTuple):
+    """Entries, and the matrix that each is from. `owners` is laid out as the values of `matrix` are."""
 
-    plain: SparseMatrix
+    matrix: SparseMatrix
     owners: Any
+
+    @classmethod
+    def of(cls, convert: Callable[[sparse.csr_array], SparseMatrix], entries: Any, owners: Any) -> "_Plain":
+        laid_out = convert(owners)
+        return cls(convert(entries), laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32))
+
+
+class _Device(NamedTuple):
+    """A `Precision` without its border's entries."""
+
+    plain: _Plain | Split
     products: dict[int, Chain]
 
 
-_devices: WeakKeyDictionary[Precision, tuple[_Device, sparse.csr_array]] = WeakKeyDictionary()
+class _Prepared(NamedTuple):
+    device: _Device
+    diagonals: sparse.csr_array  # (values, matrices)
+    slots: np.ndarray  # the row of each value on the device
+    size: int
 
 
-def _prepared(precision: Precision) -> tuple[_Device, sparse.csr_array]:
-    """Its form on the device, and the (size, count) diagonals of its matrices. They are kept while it lives."""
-    if precision not in _devices:
-        (rows, columns), data, owners = precision.entries.coords, precision.entries.data, precision.owners
-        is_inner, shape = ~border(precision), (bucket(precision.size),) * 2
-        kept = np.flatnonzero(is_inner[rows] & is_inner[columns])
-        kept = kept[np.argsort(rows[kept], kind="stable")]
-        starts = np.searchsorted(rows[kept], np.arange(precision.size + 1))
-        plain, laid_out = (
-            sparse_matrix(
-                sparse.csr_array((by_entry[kept], columns[kept], starts), precision.entries.shape), shape, False
-            )
-            for by_entry in (data, owners)
+_kept: WeakKeyDictionary[Precision, dict[Mesh | None, _Prepared]] = WeakKeyDictionary()
+
+
+def _prepared(precision: Precision, mesh: Mesh | None) -> _Prepared:
+    """It is kept for as long as the precision lives."""
+    known = _kept.setdefault(precision, {})
+    if mesh not in known:
+        known[mesh] = _prepare(precision, mesh)
+    return known[mesh]
+
+
+def _prepare(precision: Precision, mesh: Mesh | None) -> _Prepared:
+    (rows, columns), data, owners = precision.entries.coords, precision.entries.data, precision.owners
+    is_inner, shape = ~border(precision), precision.entries.shape
+    kept = np.flatnonzero(is_inner[rows] & is_inner[columns])
+    kept = kept[np.argsort(rows[kept], kind="stable")]
+    starts = np.searchsorted(rows[kept], np.arange(precision.size + 1))
+    by_entry = [sparse.csr_array((values[kept], columns[kept], starts), shape) for values in (data, owners)]
+    convert: Callable[[sparse.csr_array], Any]
+    if mesh is None:
+        slots, size = np.arange(precision.size), bucket(precision.size)
+        convert = partial(sparse_matrix, shape=(size, size), differentiable=False)
+        plain: Any = _Plain.of(convert, *by_entry)
+    else:
+        factors = [factor for matrix in precision.products.values() for factor in matrix.factors]
+        links = sum(
+            sparse.csr_array((np.ones(M.nnz), M.indices, M.indptr), shape, copy=True) for M in [by_entry[0], *factors]
         )
-        products = {
-            owner: Chain(tuple(sparse_matrix(factor, shape, False) for factor in matrix.factors))
-            for owner, matrix in precision.products.items()
-        }
-        on = rows == columns
-        diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
-        for owner, matrix in precision.products.items():
-            diagonals += sparse.csr_array(matrix.diagonal()[:, None]) @ one_hot(np.array([owner]), precision.count)
-        whole = laid_out.values.astype(np.int32) + laid_out.remainders.astype(np.int32)
-        _devices[precision] = _Device(plain, whole, products), diagonals
-    return _devices[precision]
+        partition = Partition(sparse.csr_array(links + links.T), mesh)
+        slots, size, convert = partition.slots, partition.size, partition.matrix
+        plain = partition.assemble(partial(_Plain.of, partition.piece), *by_entry)
+    products = {owner: Chain(tuple(map(convert, matrix.factors))) for owner, matrix in precision.products.items()}
+    on = rows == columns
+    diagonals = sparse.csr_array((data[on], (rows[on], owners[on])), (precision.size, precision.count))
+    for owner, matrix in precision.products.items():
+        diagonals += sparse.csr_array(matrix.diagonal()[:, None]) @ one_hot(np.array([owner]), precision.count)
+    return _Prepared(_Device(plain, products), diagonals, slots, size)
 
 
 @jax.jit
 def _weighted(device: _Device, coefficients: jax.Array, scale: jax.Array) -> Sum:
     """diag(scale) (Σⱼ cⱼ Mⱼ) diag(scale), with all the plain matrices merged into one."""
     plain = device.plain
-    exact = plain.values.astype(float) + plain.remainders
-    exact *= coefficients[device.owners] * scale[plain.entry_rows(), 0] * scale[plain.indices, 0]
-    values = jax.lax.reduce_precision(exact, 8, 23)  # a cast there and back may be optimised away
-    merged = replace(plain, values=values.astype(jnp.float32), remainders=(exact - values).astype(jnp.float32))
+    merged = (
+        plain.mapped(_merged, scale, coefficients) if isinstance(plain, Split) else _merged(plain, scale, coefficients)
+    )
     chains = [Chain((Diagonal(coefficients[j] * scale), M, Diagonal(scale))) for j, M in device.products.items()]
     return Sum((merged, *chains))
+
+
+def _merged(plain: _Plain, scale: jax.Array, coefficients: jax.Array) -> SparseMatrix:
+    matrix = plain.matrix
+    exact = matrix.values.astype(float) + matrix.remainders
+    exact *= coefficients[plain.owners] * scale[matrix.entry_rows(), 0] * scale[matrix.indices, 0]
+    values = jax.lax.reduce_precision(exact, 8, 23)  # a cast there and back may be optimised away
+    return replace(matrix, values=values.astype(jnp.float32), remainders=(exact - values).astype(jnp.float32))
 
 
 @jax.jit(static_argnames="count")
 def _energies(device: _Device, sizes: jax.Array, scale: jax.Array, rows: jax.Array, count: int) -> jax.Array:
     """For the first `count` matrices, the mean of sizeⱼ · xᵀMⱼx over the columns x of scale · rows."""
     each = sizes * jnp.eye(count, len(sizes))
-    return jax.lax.map(lambda one: jnp.vdot(rows, _weighted(device, one, scale) @ rows), each) / rows.shape[1]
+    return jax.lax.map(lambda one: jnp.sum(rows * (_weighted(device, one, scale) @ rows)), each) / rows.shape[1]

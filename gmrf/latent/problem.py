@@ -49,6 +49,7 @@ class Problem:
 
     Attributes:
         y, sizes, design, offsets: the outcomes, their sizes and the predictor, at the labelled rows alone.
+        mesh: the devices of the first term on a split graph, which the matrix-free route then uses; or None.
     """
 
     def __init__(self, term: Term, rows: Rows, outcomes: Outcomes, has_intercept: bool) -> None:
@@ -62,6 +63,8 @@ class Problem:
         first, offsets, self.slopes, self.slope_names = _slopes(slopes, rows, self.level if has_intercept else None)
         others = [self._part(summand, rows) for summand in term.summands if not isinstance(summand, Linear)]
         self.parts = [Part("Linear", first, []), *others]
+        meshes = (getattr(factor, "mesh", None) for summand in term.summands for factor in summand.factors)
+        self.mesh = next((mesh for mesh in meshes if mesh is not None), None)
         self.predictor = Targets(sparse.hstack([part.block.design for part in self.parts], "csr"), offsets)
         self.slopes.matrix.resize(len(self.slope_names), self.predictor.matrix.shape[1])
         self.design, self.offsets = self.predictor.at(self.labelled)

@@ -79,7 +79,7 @@ class Solver:
     def _law(self, precision: Precision, coefficients: np.ndarray, probes: Any) -> Gaussian:
         if self.method == "sparse":
             return Factored(precision, coefficients)
-        return MatrixFree(precision, coefficients, self._signs[probes], self._seed)
+        return MatrixFree(precision, coefficients, self._signs[probes], self._seed, self.problem.mesh)
 
     def _each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`map`, on two threads where that pays: the priors' factors take about as long as the posterior's."""

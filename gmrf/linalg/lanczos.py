@@ -34,7 +34,7 @@ class LanczosState(NamedTuple):
 @jax.jit
 def lanczos_start(start: jax.Array) -> LanczosState:
     norm = jnp.sqrt(column_dots(start, start))
-    return LanczosState(jnp.zeros_like(start), start, jnp.zeros_like(norm), norm)
+    return LanczosState(0 * start, start, jnp.zeros_like(norm), norm)  # fresh zeros would be whole on every device
 
 
 def lanczos_step(operator: Operator, state: LanczosState) -> tuple[LanczosState, jax.Array]:

@@ -12,6 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from gmrf.linalg.cpu import handshake
+from gmrf.linalg.split import AXIS, BY_ROWS
 
 _product = Primitive("sparse_product")
 _registering = threading.Lock()
@@ -27,6 +28,9 @@ def column_dots(left: jax.Array, right: jax.Array) -> jax.Array:
     """(columns,) inner products of two (rows, columns) arrays, for use inside solvers: no derivative."""
     if not uses_cpu_kernels():
         return (left * right).sum(axis=0)
+    if (mesh := jax.typeof(left).sharding.mesh).auto_axes == (AXIS,):  # or XLA would give each device all the rows
+        by_device = jax.shard_map(lambda *own: column_dots(*own)[None], mesh=mesh, in_specs=BY_ROWS, out_specs=BY_ROWS)
+        return by_device(left, right).sum(axis=0)
     columns = left.shape[1]
     parts, run = min(64, 1 + left.size // 100_000), columns * -(-128 // columns)
     return _call("gmrf_fold", (parts, run), left.ravel(), right.ravel()).reshape(-1, columns).sum(axis=0)

@@ -11,6 +11,7 @@ import numpy as np
 from gmrf.linalg.blocks import Block
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Masked
+from gmrf.linalg.split import fetched
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,17 @@ class SpectrumProbe:
     def __init__(self, block: Block, dtype: Any = jnp.float32) -> None:
         self._block, self._dtype = block, jnp.dtype(dtype)
         self._runs: list[Lanczos] = []
-        self._moments = np.array([0, np.sum(np.asarray(_squared_row_norms(block)), dtype=np.float64)])
+        self._moments = np.array([0, np.sum(fetched(_squared_row_norms(block)), dtype=np.float64)])
+        self._num_rows = np.count_nonzero(fetched(block.mask))
 
-    def add(self, signs: np.ndarray) -> None:
+    def add(self, signs: Any) -> None:
         """More probes, given on all the rows of the matrix that the block was cut from."""
         self._runs.append(Lanczos(self._block.matrices[0], _probes(self._block, signs, self._dtype)))
 
     def spectrum(self, depth: int) -> Spectrum:
         nodes, weights = map(np.vstack, zip(*(run.quadrature(depth) for run in self._runs), strict=True))
         # Rounding must not change the total weight, nor carry a node past the end of the spectrum.
-        weights *= np.count_nonzero(self._block.mask) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        weights *= self._num_rows / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
         return Spectrum(nodes.clip(-1, 1), weights, self._moments)
 
 

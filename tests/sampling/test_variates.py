@@ -19,3 +19,8 @@ def test_variates_are_normal_and_uncorrelated_at_every_lag(generator):
 def test_a_block_depends_only_on_its_number():
     whole, part = (standard_normal(jax.random.key(1), blocks, 3) for blocks in (np.arange(8), np.arange(5, 7)))
     np.testing.assert_array_equal(part, whole[5 * BLOCK : 7 * BLOCK])
+
+
+def test_single_rows_are_those_of_their_blocks():
+    rows, whole = np.array([0, 127, 128, 255, 300, 2047]), standard_normal(jax.random.key(1), np.arange(8), 3)
+    np.testing.assert_array_equal(standard_normal(jax.random.key(1), rows // BLOCK, 3, rows % BLOCK), whole[rows])

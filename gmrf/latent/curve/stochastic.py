@@ -8,7 +8,6 @@ from functools import cache, partial
 
 import jax
 import numpy as np
-from scipy.sparse import csr_array
 
 from gmrf.graph.operators import NormalizedAdjacency
 from gmrf.latent.curve.terms import Terms, log_one_minus, schur_quadratic
@@ -17,7 +16,7 @@ from gmrf.linalg.curve import ALPHAS, integrate
 from gmrf.linalg.lanczos import Lanczos, resolvent
 from gmrf.linalg.operators import Masked
 from gmrf.linalg.padding import SMALL, bucket
-from gmrf.linalg.sparse import SparseMatrix, sparse_matrix
+from gmrf.linalg.sparse import SparseMatrix
 from gmrf.linalg.spectrum import SpectrumProbe, random_signs
 
 FEW_LABELS = 0.12  # below this share, the two log-determinants cancel too well to be estimated apart
@@ -52,10 +51,10 @@ class StochasticTerms:
         else:
             self.add_probes(1)
 
-        self._known = adjacency.enter(known)
+        self._known = known
         if known.shape[1]:
-            self._neighbours, pull = _neighbours_and_pull(adjacency.matrix, hidden, self._known)
-            self._residual_run = Lanczos(hidden.matrices[0], pull)
+            neighbours, pull = _neighbours_and_pull(adjacency.matrix, hidden, adjacency.enter(known))
+            self._neighbours, self._residual_run = adjacency.leave(neighbours), Lanczos(hidden.matrices[0], pull)
 
     def add_probes(self, total: float) -> None:
         """Add batches of probes until there are at least `total`."""
@@ -71,7 +70,7 @@ class StochasticTerms:
             return Terms(log_det, np.empty((0, len(ALPHAS))))
         nodes, weights = self._residual_run.quadrature(depth)
         inner = np.einsum("ck,cka->ca", weights, resolvent(nodes, ALPHAS))
-        return Terms(log_det, schur_quadratic(self._known, np.asarray(self._neighbours), inner))
+        return Terms(log_det, schur_quadratic(self._known, self._neighbours, inner))
 
 
 @jax.jit
@@ -84,13 +83,14 @@ class _GraphProbes:
     """log det Γ − log det Γ_UU, with the same probes for both."""
 
     def __init__(self, adjacency: NormalizedAdjacency, hidden: Block) -> None:
-        self.rows = adjacency.size
-        self._whole = SpectrumProbe(Block((adjacency.matrix,), np.arange(self.rows)[:, None] < adjacency.num_nodes))
+        self.rows, self._enter = bucket(adjacency.num_nodes), adjacency.enter_random
+        self._whole = SpectrumProbe(Block((adjacency.matrix,), self._enter(np.c_[: self.rows] < adjacency.num_nodes)))
         self._hidden = SpectrumProbe(hidden) if hidden.mask.any() else None
 
     def add(self, signs: np.ndarray) -> None:
+        rows = self._enter(signs)
         for probe in filter(None, [self._whole, self._hidden]):
-            probe.add(signs)
+            probe.add(rows)
 
     def estimates(self, depth: int) -> np.ndarray:
         spectrum = self._whole.spectrum(depth)
@@ -105,19 +105,18 @@ class _LabelProbes:
     """
 
     def __init__(self, adjacency: NormalizedAdjacency, observed: np.ndarray) -> None:
-        self._adjacency, self._hidden = adjacency, adjacency.enter(~observed[:, None])
-        self._slots = adjacency.slots[observed]
-        self.rows = len(self._slots)
-        self._observer = adjacency.assemble(partial(_rows_of, np.flatnonzero(observed)))
+        self._adjacency, self._observed, self.rows = adjacency, observed, int(observed.sum())
+        self._hidden = Block((Masked(adjacency.matrix, mask := adjacency.enter(~observed[:, None])),), mask)
+        self._observer = adjacency.rows_of(np.flatnonzero(observed))
         self._batches: list[Callable[[int], np.ndarray]] = []
 
     def add(self, signs: np.ndarray) -> None:
-        S, probes = self._adjacency.matrix, np.zeros((self._adjacency.size, signs.shape[1]), np.float32)
-        probes[self._slots] = signs
-        neighbours = np.asarray(S @ probes)
-        whole = Lanczos(S, probes, self._observer)
-        hidden = Lanczos(Masked(S, self._hidden), neighbours * self._hidden, self._observer)
-        adjacent = neighbours[self._slots]
+        by_node = np.zeros((len(self._observed), signs.shape[1]), np.float32)
+        by_node[self._observed] = signs
+        S, probes = self._adjacency.matrix, self._adjacency.enter(by_node)
+        neighbours, pull = _neighbours_and_pull(S, self._hidden, probes)
+        whole, hidden = Lanczos(S, probes, self._observer), Lanczos(self._hidden.matrices[0], pull, self._observer)
+        adjacent = self._adjacency.leave(neighbours)[self._observed]
         self._batches.append(cache(partial(_slopes, signs, adjacent, whole, hidden)))
 
     def estimates(self, depth: int) -> np.ndarray:
@@ -134,10 +133,3 @@ def _slopes(signs: np.ndarray, adjacent: np.ndarray, whole: Lanczos, hidden: Lan
             for z, pull, left, right in zip(signs.T, adjacent.T, inverse, change, strict=True)
         ]
     )
-
-
-def _rows_of(nodes: np.ndarray, adjacency: NormalizedAdjacency) -> SparseMatrix:
-    """S_L·, for vectors on the device. Nothing differentiates its product, so it needs no transposed copy."""
-    rows = adjacency.to_scipy(nodes)
-    moved = csr_array((rows.data, adjacency.slots[rows.indices], rows.indptr), (len(nodes), adjacency.size))
-    return sparse_matrix(moved, (bucket(len(nodes)), adjacency.size), differentiable=False)
