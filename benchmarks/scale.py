@@ -57,7 +57,7 @@ def main() -> None:
     if options.classes:
         base = softmax(rng.standard_normal((graph.num_nodes, options.classes), np.float32), axis=1)
         classes = np.where(known, rng.integers(options.classes, size=graph.num_nodes), np.nan)
-        first_and_warm("correct and smooth", partial(correct_and_smooth, graph, base, classes, 0.8, 0.8))
+        first_and_warm("correct and smooth", lambda: correct_and_smooth(graph, base, classes, 0.8, 0.8).argmax(axis=1))
     print(f"{jax.local_devices()[0].device_kind}\n{graph!r}\n{fit}\n{fit.num_probes} probes × {fit.depth} steps")
 
 

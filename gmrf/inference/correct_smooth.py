@@ -1,5 +1,6 @@
 """Correct & Smooth (Huang, He, Singh, Lim and Benson, 2021)."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from gmrf.graph.coupling import checked_alphas, single_alpha
 from gmrf.graph.ids import examples
 from gmrf.graph.operators import normalized_adjacency
 from gmrf.graph.values import node_columns, shaped_like
-from gmrf.inference.propagation import fill_rows, smooth_rows
+from gmrf.inference.propagation import fill_rows, smooth_rows, widest_turn
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
@@ -52,15 +53,15 @@ def correct_and_smooth(
     (checked_alphas if is_solved_by_type else single_alpha)(graph, correction_alpha, "correction_alpha")
     if isinstance(scale, str) and scale != "auto":
         raise ValueError(f'scale must be "auto" or a number, not {scale!r}.')
-    adjacency = normalized_adjacency(graph).for_width(base.shape[1])
+    adjacency = normalized_adjacency(graph)
     if num_steps is None:
-        rows = corrected(graph, base, classes, correction_alpha, scale, rtol)
-        scores = smooth_rows(graph, rows, smoothing_alpha, Solver("Smoothing", rtol))
-    else:
-        given, fixed_scale = _on_rows(graph, base, classes), None if isinstance(scale, str) else scale
-        alphas = single_alpha(graph, correction_alpha), smoothing_alpha
-        scores = _clamped_steps(adjacency.matrix, given, alphas, fixed_scale, num_steps)
-    return shaped_like(graph, probabilities, adjacency.leave(scores))
+        parts = _corrected_in_turns(graph, base, classes, correction_alpha, scale, rtol)
+        for number, rows in enumerate(parts):  # in place, so that the classes are never all held twice
+            parts[number] = adjacency.leave(smooth_rows(graph, rows, smoothing_alpha, Solver("Smoothing", rtol)))
+        return shaped_like(graph, probabilities, _side_by_side(parts))
+    given, fixed_scale = _on_rows(graph, base, classes), None if isinstance(scale, str) else scale
+    S, alphas = adjacency.for_width(base.shape[1]).matrix, (single_alpha(graph, correction_alpha), smoothing_alpha)
+    return shaped_like(graph, probabilities, adjacency.leave(_clamped_steps(S, given, alphas, fixed_scale, num_steps)))
 
 
 def checked_probabilities(graph: Graph, values: Any, name: str) -> Any:
@@ -75,27 +76,40 @@ def checked_probabilities(graph: Graph, values: Any, name: str) -> Any:
 
 
 @boundary
-def corrected(graph: Graph, base: Any, classes: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> jax.Array:
+def corrected(graph: Graph, base: Any, classes: np.ndarray, alpha: float, scale: Any, rtol: float | None) -> Any:
     """The first stage, as rows on the device. `classes` holds column positions, and NaN where unknown."""
-    parts = _spread(graph, base, classes, alpha, isinstance(scale, str), rtol)
-    if is_traced(scale) and not is_traced(parts):
-        parts = jax.device_get(parts)  # solved in float64, which the caller's trace may not have
-    return _add(*parts, None if isinstance(scale, str) else scale)
+    return _side_by_side(_corrected_in_turns(graph, base, classes, alpha, scale, rtol))
 
 
 @boundary
-def _spread(graph: Graph, base: Any, classes: np.ndarray, alpha: float, is_free: bool, rtol: float | None) -> Any:
-    """The inputs on the device, and the errors once spread. Unless `is_free`, labelled errors are held fixed."""
-    given, solver = _on_rows(graph, base, classes), Solver("Correcting", rtol)
-    if is_free:
-        return given, smooth_rows(graph, _errors(given, 0), alpha, solver)
-    hidden = normalized_adjacency(graph).enter(np.isnan(classes)[:, None])
-    return given, fill_rows(graph, _errors(given, np.nan), hidden, alpha, solver)
+def _corrected_in_turns(
+    graph: Graph, base: Any, classes: np.ndarray, alpha: float, scale: Any, rtol: float | None
+) -> list[jax.Array]:
+    """`corrected`, in parts of a few classes. A part's inputs are made anew each time, since they are large."""
+    width, is_auto = widest_turn(graph, base, alpha), isinstance(scale, str)
+    turns = [slice(first, first + width) for first in range(0, base.shape[1], width)]
+    given = lru_cache(1)(lambda number: _on_rows(graph, base, classes, turns[number]))
+    parts, sizes = [], (0, 0)
+    for number in range(len(turns)):
+        parts.append(_spread(graph, given(number), classes, alpha, is_auto, rtol))
+        sizes = _sizes(given(number), parts[number], sizes) if is_auto else sizes
+    scale = _autoscale(*sizes) if is_auto else scale
+    for number in range(len(turns)):
+        inputs = given(number), parts[number]
+        if is_traced(scale) and not is_traced(inputs):
+            inputs = jax.device_get(inputs)  # solved in float64, which the caller's trace may not have
+        parts[number] = _add(*inputs, scale)
+    return parts
+
+
+def _side_by_side(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else (jnp if is_traced(parts) else np).hstack(parts)
 
 
 class _Given(NamedTuple):
     base: jax.Array
     classes: jax.Array  # (size, 1), counted from 1, with 0 where unknown
+    first: jax.Array  # the class in the first column of `base`
 
     @property
     def labelled(self) -> jax.Array:
@@ -103,12 +117,22 @@ class _Given(NamedTuple):
 
     @property
     def one_hot(self) -> jax.Array:
-        return self.classes == 1 + jnp.arange(self.base.shape[1])
+        return self.classes == self.first + jnp.arange(self.base.shape[1])
 
 
-def _on_rows(graph: Graph, base: Any, classes: np.ndarray) -> _Given:
-    enter = normalized_adjacency(graph).enter
-    return jax.device_put(_Given(enter(base), enter(np.nan_to_num(classes[:, None] + 1).astype(np.int32))))
+@boundary
+def _on_rows(graph: Graph, base: Any, classes: np.ndarray, turn: slice = slice(0, None)) -> _Given:
+    enter, counted = normalized_adjacency(graph).enter, np.nan_to_num(classes[:, None] + 1).astype(np.int32)
+    return jax.device_put(_Given(enter(base[:, turn]), enter(counted), np.int32(turn.start + 1)))
+
+
+@boundary
+def _spread(graph: Graph, given: _Given, classes: np.ndarray, alpha: float, is_free: bool, rtol: float | None) -> Any:
+    """The errors once spread. Unless `is_free`, the labelled ones are held fixed."""
+    if is_free:
+        return smooth_rows(graph, _errors(given, 0), alpha, Solver("Correcting", rtol))
+    hidden = normalized_adjacency(graph).enter(np.isnan(classes)[:, None])
+    return fill_rows(graph, _errors(given, np.nan), hidden, alpha, Solver("Correcting", rtol))
 
 
 @jax.jit
@@ -117,16 +141,21 @@ def _errors(given: _Given, unknown: float) -> jax.Array:
 
 
 @jax.jit
-def _add(given: _Given, spread: jax.Array, scale: Any) -> jax.Array:
-    """The base plus the errors that were spread, with labelled rows reset.
+def _sizes(given: _Given, spread: jax.Array, others: Any = (0, 0)) -> Any:
+    """The mean absolute error of a labelled row, and that of each row of `spread`; added to the `others`' own."""
+    wanted = abs(_errors(given, 0)).sum() / jnp.maximum(given.labelled.sum(), 1)
+    return others[0] + wanted, others[1] + abs(spread).sum(axis=1, keepdims=True)
 
-    Without a scale, each row of `spread` is given the mean absolute size of the labelled errors.
-    """
-    if scale is None:
-        wanted = abs(_errors(given, 0)).sum() / jnp.maximum(given.labelled.sum(), 1)
-        size = abs(spread).sum(axis=1, keepdims=True)
-        is_reached = size * MAX_AUTOSCALE > wanted
-        scale = jnp.where(is_reached, wanted / jnp.where(is_reached, size, 1), 1)
+
+@jax.jit
+def _autoscale(wanted: jax.Array, size: jax.Array) -> jax.Array:
+    is_reached = size * MAX_AUTOSCALE > wanted
+    return jnp.where(is_reached, wanted / jnp.where(is_reached, size, 1), 1)
+
+
+@jax.jit
+def _add(given: _Given, spread: jax.Array, scale: Any) -> jax.Array:
+    """The base plus the errors that were spread, with labelled rows reset."""
     return jnp.where(given.labelled, given.one_hot, given.base + scale * spread)
 
 
@@ -140,7 +169,8 @@ def _clamped_steps(S: SparseMatrix, given: _Given, alphas: Any, scale: Any, num_
     spread = iterate(
         errors, alphas[0], lambda x: x.clip(-1, 1) if scale is None else jnp.where(given.labelled, errors, x)
     )
-    return iterate(_add(given, spread, scale), alphas[1], lambda x: x.clip(0, 1))
+    factor = _autoscale(*_sizes(given, spread)) if scale is None else scale
+    return iterate(_add(given, spread, factor), alphas[1], lambda x: x.clip(0, 1))
 
 
 def _positions(graph: Graph, labels: Any, names: Any, num_classes: int) -> np.ndarray:

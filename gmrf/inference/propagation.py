@@ -4,6 +4,7 @@ Here M = I + ωN with ω = α/(1 − α), which is (I − αS)/(1 − α) away f
 nodes and U the rest. All three functions can be differentiated in α and in the values.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,8 @@ from gmrf.linalg.blocks import principal_block
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.solver import MAX_STEPS, Solver
 
-MAX_COLUMNS = 64  # wider arrays are solved in turns, which bounds the memory
+# Larger arrays are solved a few columns at a time, since a solve takes about 60 bytes for each cell.
+FEW_COLUMNS, MAX_COLUMNS, MAX_CELLS_ON_CPU = 8, 64, 1 << 24
 
 
 @boundary
@@ -65,18 +67,19 @@ def smooth_features(graph: Graph, X: Any, alpha: Any, *, rtol: float | None = No
     def smooth(columns: Any) -> Any:
         return adjacency.leave(smooth_rows(graph, adjacency.enter(columns), alpha, solver))
 
-    return shaped_like(graph, X, _in_turns(smooth, features, alpha))
+    return shaped_like(graph, X, _in_turns(graph, smooth, features, alpha))
 
 
 def smooth_rows(graph: Graph, rows: Any, alpha: Any, solver: Solver) -> Any:
     """`smooth_features`, from and to rows on the device."""
-    adjacency, precision = normalized_adjacency(graph), unit_precision(graph, single_alpha(graph, alpha), rows.shape[1])
-    solver, is_connected = field_solver(solver, graph, precision, rows.shape[1]), adjacency.enter(adjacency.scale > 0)
+    adjacency, width = normalized_adjacency(graph), min(rows.shape[1], widest_turn(graph, rows, alpha))
+    precision = unit_precision(graph, single_alpha(graph, alpha), width)
+    solver, is_connected = field_solver(solver, graph, precision, width), adjacency.enter(adjacency.scale[:, None] > 0)
 
     def smooth(columns: Any) -> jax.Array:
-        return solver(precision, _damp(columns, precision.weights[0], is_connected[:, None]))
+        return solver(precision, _damp(columns, precision.weights[0], is_connected))
 
-    return _in_turns(smooth, _in_working_dtype(rows, alpha), alpha) if rows.shape[1] else rows
+    return _in_turns(graph, smooth, _in_working_dtype(rows, alpha), alpha) if width else rows
 
 
 def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver) -> jax.Array:
@@ -87,12 +90,20 @@ def fill_rows(graph: Graph, labels: Any, hidden: Any, alpha: Any, solver: Solver
     return propagated(precision, block, _zero_where_missing(labels), solver)
 
 
-def _in_turns(solve: Callable[[Any], Any], columns: Any, alpha: Any) -> Any:
-    if columns.shape[1] <= MAX_COLUMNS or is_traced(columns, alpha):
+def widest_turn(graph: Graph, *arguments: Any) -> int:
+    """The most columns to solve at once. There is no limit if any of the `arguments` is traced."""
+    if is_traced(arguments):
+        return sys.maxsize
+    fitting = MAX_CELLS_ON_CPU // normalized_adjacency(graph).size if jax.default_backend() == "cpu" else MAX_COLUMNS
+    return int(np.clip(fitting - fitting % FEW_COLUMNS, FEW_COLUMNS, MAX_COLUMNS))
+
+
+def _in_turns(graph: Graph, solve: Callable[[Any], Any], columns: Any, alpha: Any) -> Any:
+    if columns.shape[1] <= (width := widest_turn(graph, columns, alpha)):
         return solve(columns)
     columns, solved = np.asarray(columns), np.empty(columns.shape)
-    for start in range(0, columns.shape[1], MAX_COLUMNS):
-        turn = slice(min(start, columns.shape[1] - MAX_COLUMNS), start + MAX_COLUMNS)  # all of one width
+    for start in range(0, columns.shape[1], width):
+        turn = slice(min(start, columns.shape[1] - width), start + width)  # all of one width
         solved[:, turn] = solve(columns[:, turn])
     return solved
 

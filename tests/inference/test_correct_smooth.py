@@ -5,7 +5,8 @@ import pytest
 from scipy.linalg import block_diag
 
 from gmrf import Graph
-from gmrf.inference import correct_and_smooth
+from gmrf.inference import correct_and_smooth, propagation
+from gmrf.linalg.solver import Solver
 from tests import dense
 
 W = block_diag(dense.random_weights(40, 0.12, seed=0) > 0, [[0]]).astype(float)
@@ -74,6 +75,17 @@ def test_many_classes_are_solved_in_turns_to_the_same_scores():
     scores = correct_and_smooth(GRAPH, np.pad(BASE, [(0, 0), (67, 0)]), LABELS + 67, 0.8, 0.6)
     np.testing.assert_allclose(scores[:, 67:], correct_and_smooth(GRAPH, BASE, LABELS, 0.8, 0.6), atol=1e-5)
     np.testing.assert_array_equal(scores[:, :67], 0)
+
+
+@pytest.mark.parametrize("scale", ["auto", 0.7])
+def test_a_large_job_is_solved_a_few_classes_at_a_time(scale, monkeypatch):
+    rng = np.random.default_rng(1)
+    job = GRAPH, rng.dirichlet(np.ones(19), 41), np.where(SEEN, rng.integers(19, size=41), np.nan), 0.8, 0.6, scale
+    at_once, widths, solve = correct_and_smooth(*job, rtol=1e-10), [], Solver.__call__
+    monkeypatch.setattr(propagation, "MAX_CELLS_ON_CPU", 0)
+    monkeypatch.setattr(Solver, "__call__", lambda *given: widths.append(given[2].shape[1]) or solve(*given))
+    np.testing.assert_allclose(correct_and_smooth(*job, rtol=1e-10), at_once, atol=1e-8)
+    assert widths == [8, 8, 3] * 2 or jax.default_backend() != "cpu"
 
 
 def test_classes_may_be_named():
