@@ -1,11 +1,13 @@
 """A Poisson disease map under NUTS, with our CAR and with NumPyro's in its sparse mode.
 
-Each run has a process of its own, and its time counts set-up, compilation, warm-up and sampling.
+Each run has a process of its own, and its CPU time counts set-up, compilation, warm-up and sampling. A third run has
+independent risks in place of a CAR: its time is about what NUTS itself costs.
 """
 
 import multiprocessing
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,11 +29,15 @@ def model(car: type, W: csr_matrix, counts: np.ndarray) -> None:
     numpyro.sample("counts", dist.Poisson(30 * jax.numpy.exp(risk)), obs=counts)
 
 
+def independent(loc: float, correlation: Any, precision: Any, W: csr_matrix, is_sparse: bool) -> dist.Distribution:
+    return dist.Normal(loc, (precision * (2 - correlation)) ** -0.5).expand([W.shape[0]]).to_event()
+
+
 def run(name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int, depth: int) -> tuple[float, float]:
-    """The effective samples of the median node's risk, and the seconds taken."""
+    """The effective samples of the median node's risk, and the CPU seconds taken."""
     numpyro.enable_x64()
     start, busy = time.perf_counter(), time.process_time()
-    car = gmrf.distributions.CAR if name == "gmrf" else dist.CAR
+    car = gmrf.distributions.CAR if name == "gmrf" else dist.CAR if name == "numpyro" else independent
     mcmc = MCMC(NUTS(model, max_tree_depth=depth), num_warmup=warmup, num_samples=samples, progress_bar=False)
     mcmc.run(jax.random.key(0), car, W, counts, extra_fields=["num_steps"])
     draws = jax.device_get(mcmc.get_samples())
@@ -45,19 +51,20 @@ def run(name: str, W: csr_matrix, counts: np.ndarray, warmup: int, samples: int,
         ", ".join(f"{site} {size:.0f}" for site, size in sizes.items()),
         flush=True,
     )
-    return sizes["risk"], seconds
+    return sizes["risk"], busy
 
 
 def race(job: tuple, patience: float) -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         size, seconds = pool.apply(run, ("gmrf", *job))
+        pool.apply(run, ("no CAR", *job))
         if not patience:
             return
         try:
             their_size, their_seconds = pool.apply_async(run, ("numpyro", *job)).get(patience)
             print(f"  {size / seconds / (their_size / their_seconds):.1f}× the effective samples a second")
         except multiprocessing.TimeoutError:
-            print(f"  numpyro had not finished after {patience:.0f} s, which is {patience / seconds:.1f}× our time")
+            print(f"  numpyro had not finished after {patience:.0f} s, and we took {seconds:.0f} s of CPU")
 
 
 def main() -> None:

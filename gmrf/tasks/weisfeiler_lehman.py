@@ -49,20 +49,50 @@ def count_colours(
     return csr_array((np.ones(known.sum()), (owners[known], columns[known])), (len(starts) - 1, len(palette))), palette
 
 
+def _pattern(adjacency: csr_array) -> csr_array:
+    return csr_array((np.ones(adjacency.nnz, np.uint64), adjacency.indices, adjacency.indptr), adjacency.shape)
+
+
+def _refined(rows: csr_array, own: np.ndarray, as_neighbours: np.ndarray) -> np.ndarray:
+    """The next colours of some `rows` of the pattern. A sum of hashes, wrapping around, is a hash of their multiset."""
+    return hash_array(hash_array(own ^ OWN_SALT) + rows @ as_neighbours)
+
+
+def _as_neighbours(colours: np.ndarray) -> np.ndarray:
+    return hash_array(colours ^ NEIGHBOUR_SALT)
+
+
 def _refinements(adjacency: csr_array, colours: np.ndarray) -> Iterator[np.ndarray]:
-    pattern = csr_array((np.ones(adjacency.nnz, np.uint64), adjacency.indices, adjacency.indptr), adjacency.shape)
+    pattern = _pattern(adjacency)
     while True:
         yield colours
-        # A sum of hashes, wrapping around, is a hash of their multiset.
-        colours = hash_array(hash_array(colours ^ OWN_SALT) + pattern @ hash_array(colours ^ NEIGHBOUR_SALT))
+        colours = _refined(pattern, colours, _as_neighbours(colours))
 
 
 def _stable(adjacency: csr_array, colours: np.ndarray) -> np.ndarray:
-    count = 0
-    for refined in _refinements(adjacency, colours):
-        if count == (count := len(pd.unique(refined))):
-            break
-    return refined
+    """Numbers for the classes that no round splits further.
+
+    When a class splits, one part keeps its number, and only the neighbours of the others are looked at again.
+    """
+    pattern, nodes, classes = _pattern(adjacency), np.arange(len(colours)), pd.factorize(colours)[0]
+    sizes, largest = np.bincount(classes, minlength=len(nodes)), np.zeros(len(nodes), np.int64)
+    count, as_neighbours = np.count_nonzero(sizes), _as_neighbours(classes.view(np.uint64))
+    while len(nodes := nodes[sizes[classes[nodes]] > 1]):
+        rows, own = pattern if len(nodes) == len(classes) else pattern[nodes], classes[nodes]
+        parts = pd.factorize(_refined(rows, own.view(np.uint64), as_neighbours))[0]
+        members = np.bincount(parts)
+        numbers = np.empty_like(members)
+        numbers[parts] = own
+        # Members that were not looked at keep the number. If there are none, the largest part does.
+        np.subtract.at(sizes, numbers, members)
+        ranks, largest[numbers] = members << 32 | np.arange(len(members)), 0
+        np.maximum.at(largest, numbers, ranks)
+        is_new = (sizes[numbers] > 0) | (ranks < largest[numbers])
+        numbers[is_new] = np.arange(count, count := count + np.count_nonzero(is_new))
+        sizes[numbers], classes[nodes], moved = members, numbers[parts], nodes[is_new[parts]]
+        as_neighbours[moved] = _as_neighbours(classes[moved].view(np.uint64))
+        nodes = np.arange(len(classes)) if len(moved) > len(classes) / 16 else pd.unique(pattern[moved].indices)
+    return classes
 
 
 def _label_colours(graphs: Sequence[Graph], labels: Sequence[Any]) -> np.ndarray:

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import compress
 
 import networkx as nx
 import numpy as np
@@ -42,6 +43,19 @@ def test_colours_of_a_path_are_distances_from_its_ends():
     assert colour_refinement(PATH).tolist() == [0, 1, 2, 2, 1, 0]
     assert colour_refinement(PATH, list("abbbbb")).tolist() == [0, 1, 2, 3, 4, 5]
     assert not may_be_isomorphic(HEXAGON, TRIANGLES, list("abbbbb"), list("abbbbb"))
+
+
+@given(st.integers(0, 999))
+def test_stable_colours_are_those_of_refining_every_node_in_every_round(seed):
+    W, rng = block_diag(dense.path(70), dense.grid(7), dense.path(70)), np.random.default_rng(seed)
+    for ends in rng.choice(189, (seed % 3, 2), replace=False):
+        W[ends, ends[::-1]] = 1
+    labels = colours = (rng.random(189) < 0.01).tolist()
+    while True:
+        seen, numbers = [(own, *sorted(compress(colours, row))) for own, row in zip(colours, W, strict=True)], {}
+        if colours == (colours := [numbers.setdefault(view, len(numbers)) for view in seen]):
+            break
+    assert colour_refinement(as_graph(W), labels).tolist() == colours
 
 
 @given(st.integers(0, 999))
