@@ -68,7 +68,7 @@ class Posterior:
         variances, error = np.zeros((2, *self.values.shape))
         if self.hidden:
             if method == "exact" or (method == "auto" and self.hidden.favours_factor(most_draws(rtol))):
-                variances[self.unknown] = self.hidden.factored.variances()
+                variances[self.unknown] = self.hidden.exact_variances()
             else:
                 cells, rng = eye_array(int(self.unknown.sum()), format="csr"), np.random.default_rng(seed)
                 variances[self.unknown], error[self.unknown] = self.hidden.iterative.variances(cells, rng, rtol)

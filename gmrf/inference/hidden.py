@@ -103,7 +103,17 @@ class HiddenCells:
         """Its coefficients are the entries of the blocks in `precision.terms`."""
         if self.layout is None:
             refuse_if_slow(self._factor_seconds)
-        return Factored(self.layout or self._sparse, np.ravel([B for _, B in self.precision.terms]))
+        return Factored(self.layout or self._sparse, self._coefficients)
+
+    def exact_variances(self) -> np.ndarray:
+        """(cells,) from a factor in the graph's order for the cache. `factored` cannot use it: seeds would change."""
+        adjacency = normalized_adjacency(self.graph)
+        if adjacency.order is None or self.layout or "factored" in vars(self):
+            return self.factored.variances()
+        refuse_if_slow(self._factor_seconds)
+        cells, places = np.cumsum(self.mask).reshape(self.mask.shape) - 1, np.empty(self._sparse.size, np.int32)
+        places[cells[adjacency.order][self.mask[adjacency.order]]] = np.arange(len(places))
+        return Factored(self._sparse.renumbered(places), self._coefficients).variances()[places]
 
     def analysed(self) -> Precision:
         """A `layout` for any values: it joins all the cells of a node, and those of one column along an edge."""
@@ -149,6 +159,10 @@ class HiddenCells:
     @cached_property
     def _fields(self) -> Fields:
         return self.unit_precision.fields()
+
+    @property
+    def _coefficients(self) -> np.ndarray:
+        return np.ravel([B for _, B in self.precision.terms])
 
     @cached_property
     def _sparse(self) -> Precision:

@@ -70,7 +70,7 @@ class Iterative:
         """
         given_others = self.units**2 / self.diagonal
         gains = targets**2 @ sparse.diags_array(given_others)
-        pivots, rows = gains.argmax(axis=1), np.arange(targets.shape[0])
+        pivots, rows = _largest_in_rows(gains), np.arange(targets.shape[0])
         pull = (targets[rows, pivots] * given_others[pivots])[:, None]
         pairs = (self._drawn(rng, self.batch, 1e-5) for _ in repeat(None))
         return from_draws((targets @ x - pull * Qx[pivots] for x, Qx in pairs), rtol, known + gains[rows, pivots])
@@ -83,6 +83,15 @@ class Iterative:
         variates = _variates(random_key(rng), self.enter(np.ones((len(self.places), 1))), count)
         rows, units = Lanczos(self.operator, variates).inverse_root(variates), self.units[:, None]
         return np.asarray(rows)[self.places] * units, np.asarray(product(self.operator, rows))[self.places] / units
+
+
+def _largest_in_rows(matrix: sparse.csr_array) -> np.ndarray:
+    """The column of each row's first largest entry, or 0 if it has none. SciPy's `argmax` loops in Python."""
+    entries, columns = matrix.sorted_indices().tocoo(), np.zeros(matrix.shape[0], int)
+    is_largest = entries.data == matrix.max(axis=1).toarray().ravel()[entries.row] if entries.nnz else []
+    rows, firsts = np.unique(entries.row[is_largest], return_index=True)
+    columns[rows] = entries.col[is_largest][firsts]
+    return columns
 
 
 def from_draws(batches: Iterator[np.ndarray], rtol: float, known: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:

@@ -141,6 +141,13 @@ class Precision:
         matrices = (basis.T @ plain._factors(owner)[0] @ basis for owner in range(self.count))
         return Precision.of([(M + M.T) / 2 for M in matrices])  # an entry may cancel on one side only
 
+    def renumbered(self, places: np.ndarray) -> "Precision":
+        """With value i moved to places[i], and the entries by row. There may be no products or constraints."""
+        rows, columns = (places[coords] for coords in self.entries.coords)
+        order = np.argsort(rows)
+        entries = sparse.coo_array((self.entries.data[order], (rows[order], columns[order])), self.entries.shape)
+        return replace(self, entries=entries, owners=self.owners[order], is_anchor=self.is_anchor[order])
+
     def kronecker(self, other: "Precision") -> "Precision":
         """Its coefficients are the outer product of the two's."""
         ours, theirs = self.entries, other.entries

@@ -4,9 +4,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from gmrf import AttributeModel, Graph, ResidualModel
+from gmrf.graph.operators import normalized_adjacency
 from gmrf.inference import condition, conditional_mean
 from gmrf.inference.hidden import HiddenCells
 from gmrf.sampling import sample
@@ -156,3 +158,14 @@ def test_the_classic_iterations_converge_to_cases_2_to_4():
     np.testing.assert_allclose(condition(alone, y).mean, propagate(y), atol=1e-8)
     np.testing.assert_allclose(conditional_mean(model, X), smoothed, atol=1e-8)
     np.testing.assert_allclose(conditional_mean(model, X, y), smoothed + propagate(y - smoothed), atol=1e-8)
+
+
+def test_exact_stds_on_a_map_that_is_reordered_for_the_cache():
+    rng, (H, h, _) = np.random.default_rng(0), dense.random_attributes(2, seed=0)
+    points = rng.random((20_000, 2))
+    graph, hidden = Graph.from_coordinates(points, 6), (points[:, :1] < 0.03) & (rng.random((20_000, 2)) < 0.7)
+    N = sparse.eye_array(20_000) - normalized_adjacency(graph).to_scipy()
+    precision = sparse.csr_array(sparse.kron(sparse.eye_array(20_000), H) + sparse.kron(N, np.diag(h)))
+    expected = np.linalg.inv(precision[hidden.ravel()][:, hidden.ravel()].toarray()).diagonal() ** 0.5
+    std = condition(AttributeModel(graph, H, h), np.where(hidden, np.nan, 0)).std("exact")
+    np.testing.assert_allclose(std[hidden], expected, rtol=1e-9)
