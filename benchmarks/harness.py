@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
@@ -20,6 +21,15 @@ def communities(size: int, blocks: int = 40, degree: float = 14, inside: float =
     ordered = graphs.block_model([block_size] * blocks, chance)
     order = rng.permutation(ordered.num_nodes)
     return gmrf.Graph.from_adjacency(ordered.adjacency[order][:, order]), order // block_size
+
+
+def skewed_edges(nodes: int, edges: int, rng: np.random.Generator) -> np.ndarray:
+    """Pairs with heavy-tailed degrees and no locality, which is the hardest case for the cache."""
+    pairs = np.empty((edges, 2), np.int64)
+    for part in np.array_split(pairs, 20):
+        part[:, 0] = nodes * rng.random(len(part)) ** 2
+        part[:, 1] = (part[:, 0] + rng.integers(1, nodes, len(part))) % nodes
+    return pairs
 
 
 GRAPHS: dict[str, Callable[[int], gmrf.Graph]] = {
@@ -77,6 +87,12 @@ def peer_adjacency(graph: gmrf.Graph) -> csr_array:
     """S, as a user of SciPy would build it."""
     scale = diags_array(np.where(graph.degrees > 0, graph.degrees, np.inf) ** -0.5)
     return csr_array(scale @ graph.adjacency @ scale).sorted_indices()
+
+
+def device_peak_gib() -> float | None:
+    """None on a CPU, which keeps no count."""
+    statistics = jax.local_devices()[0].memory_stats()
+    return statistics["peak_bytes_in_use"] / 2**30 if statistics else None
 
 
 def peak_gib() -> float:

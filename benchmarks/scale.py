@@ -11,27 +11,13 @@ import numpy as np
 from scipy.special import softmax
 
 import gmrf
-from benchmarks.harness import peak_gib, timed
+from benchmarks.harness import peak_gib, skewed_edges, timed
 from gmrf.inference import correct_and_smooth, label_propagation, smooth_features
-
-
-def skewed_edges(nodes: int, edges: int, rng: np.random.Generator) -> np.ndarray:
-    """Pairs with heavy-tailed degrees and no locality, which is the hardest case for the cache."""
-    pairs = np.empty((edges, 2), np.int64)
-    for part in np.array_split(pairs, 20):
-        part[:, 0] = nodes * rng.random(len(part)) ** 2
-        part[:, 1] = (part[:, 0] + rng.integers(1, nodes, len(part))) % nodes
-    return pairs
-
-
-def device_peak() -> str:
-    statistics = jax.local_devices()[0].memory_stats()
-    return f", on the device {statistics['peak_bytes_in_use'] / 2**30:.2f} GiB" if statistics else ""
 
 
 def stage(name: str, job: Callable[[], Any], repeats: int = 1) -> Any:
     seconds, result = timed(job, repeats)
-    print(f"{name:<26} {seconds:7.2f} s   peak {peak_gib():.2f} GiB{device_peak()}", flush=True)
+    print(f"{name:<26} {seconds:7.2f} s   peak {peak_gib():.2f} GiB", flush=True)
     return result
 
 

@@ -84,7 +84,7 @@ class Lanczos:
     """
 
     def __init__(self, operator: Operator, start: Any, observer: Operator | None = None) -> None:
-        self._operator, self._observer = operator, observer
+        self._operator, self._observer = jax.device_put((operator, observer))  # once, not with every call
         self._state = lanczos_start(start)
         self._records: list[Any] = []
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}

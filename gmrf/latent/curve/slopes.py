@@ -43,7 +43,7 @@ class Slopes:
         self._rng, self._batch, self._observed = np.random.default_rng(seed), batch, adjacency.enter(observed[:, None])
         self._matrices, self._num_labels = adjacency.matrices_by_type, int(observed.sum())
         self._hidden = jax.device_put(principal_block(self._matrices, adjacency.enter(~observed[:, None])))
-        self._filled = adjacency.enter(known.astype(np.float32))
+        self._filled = jax.device_put(adjacency.enter(known.astype(np.float32)))
         self._batches: list[_Batch] = []
         # (types, types, 2) the mean of the two kinds of walk that `_probed` leaves out.
         rows = [replace(adjacency, weights=part).to_scipy(np.flatnonzero(observed)) for part in adjacency.parts]
@@ -55,9 +55,9 @@ class Slopes:
         while len(self._batches) * self._batch < probes:
             signs = (random_signs(self._rng, len(self._observed), self._batch) * self._observed).astype(np.float32)
             self._batches.append(_Batch(*[jax.device_put(signs)] * 3))
-        self._precision = Shifted(self._matrices, tuple(alphas.astype(np.float32)))
+        self._precision = jax.device_put(Shifted(self._matrices, tuple(alphas.astype(np.float32))))
         # The slopes are sums over the labels, and their error must be small beside the root of that number.
-        rtol = np.float32(0.05 / np.sqrt(self._num_labels))
+        rtol = jax.device_put(np.float32(0.05 / np.sqrt(self._num_labels)))
         self._filled, *forms = _fitted(self._precision, self._hidden, self._filled, rtol)
         self._energies, self._agreements = (np.asarray(form, np.float64) for form in forms)
         probed = [_probed(self._precision, self._hidden, batch, rtol) for batch in self._batches]
