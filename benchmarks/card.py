@@ -35,17 +35,18 @@ class Job(NamedTuple):
 
 def on_a_network(graph: gmrf.Graph, classes: int, rng: np.random.Generator) -> Iterator[Job]:
     S, size, model = peer_adjacency(graph), graph.num_nodes, gmrf.ResidualModel(graph, ALPHA, 1.0)
-    field, known = gmrf.sampling.sample(model), rng.random(size) < 0.3
-    y = np.where(known, field, np.nan)
 
     def energy(draw: np.ndarray) -> float:
         return abs(draw @ (draw - ALPHA * (S @ draw)) - size) / np.sqrt(2 * size)
+
+    yield Job("sample", lambda: gmrf.sampling.sample(model), "z of its energy", energy, 5)
+    known = rng.random(size) < 0.3
+    y = np.where(known, gmrf.sampling.sample(model), np.nan)
 
     def residual(filled: np.ndarray) -> float:
         pull = ALPHA * (S @ np.nan_to_num(y))
         return np.linalg.norm((filled - ALPHA * (S @ filled))[~known]) / np.linalg.norm(pull[~known])
 
-    yield Job("sample", lambda: gmrf.sampling.sample(model), "z of its energy", energy, 5)
     yield Job("label_propagation", lambda: label_propagation(graph, y, ALPHA), "residual", residual, 1e-8)
     learn = partial(fit_correlation, graph, y, "stochastic")
     yield Job("fit_correlation", learn, "z of α", lambda fit: abs(fit.alpha - ALPHA) / fit.alpha_se, 5)
@@ -72,9 +73,8 @@ def on_a_map(graph: gmrf.Graph, rng: np.random.Generator) -> Iterator[Job]:
     def miscalibration(std: np.ndarray) -> float:
         return abs(np.std(errors / std[~known]) - 1)
 
-    yield Job(
-        "Posterior.std", lambda: condition(model, exact).std("stochastic"), "miscalibration", miscalibration, 0.05
-    )
+    std = partial(condition(model, exact).std, "stochastic")
+    yield Job("Posterior.std", std, "miscalibration", miscalibration, 0.05)
     latent, table = gmrf.LatentModel(gmrf.terms.Field(graph, alpha=ALPHA)), pd.DataFrame({"y": noisy})
 
     def fit() -> pd.Series:

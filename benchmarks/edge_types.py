@@ -23,7 +23,7 @@ def main() -> None:
             field = gmrf.sampling.sample(gmrf.ResidualModel(typed, dict(enumerate(alphas)), 1.0))
             residuals = np.where(rng.random(plain.num_nodes) < share, field, np.nan)
             (one, _), (each, fit) = (
-                cpu_timed(partial(gmrf.learning.fit_correlation, graph, residuals), 2) for graph in (plain, typed)
+                cpu_timed(partial(gmrf.learning.fit_correlation, graph, residuals), 3) for graph in (plain, typed)
             )
             found = ", ".join(
                 f"{fit.alpha[t]:.4f} ± {fit.alpha_se[t]:.4f} (probes: {fit.alpha_monte_carlo_error[t]:.4f})"

@@ -109,7 +109,7 @@ def _side_by_side(parts: list[Any]) -> Any:
 class _Given(NamedTuple):
     base: jax.Array
     classes: jax.Array  # (size, 1), counted from 1, with 0 where unknown
-    first: jax.Array  # the class in the first column of `base`
+    first: Any  # the class in the first column of `base`
 
     @property
     def labelled(self) -> jax.Array:

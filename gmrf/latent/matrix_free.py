@@ -22,6 +22,7 @@ from gmrf.latent.gaussian import Gaussian
 from gmrf.latent.iterative import STD_ERROR, Iterative, from_draws
 from gmrf.latent.precision import Precision
 from gmrf.latent.rows import one_hot
+from gmrf.linalg.cholesky import unsummed
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Chain, Diagonal, Sum
 from gmrf.linalg.padding import bucket
@@ -163,10 +164,9 @@ def _prepare(precision: Precision, mesh: Mesh | None) -> _Prepared:
         plain: Any = _Plain.of(convert, *by_entry)
     else:
         factors = [factor for matrix in precision.products.values() for factor in matrix.factors]
-        links = sum(
-            sparse.csr_array((np.ones(M.nnz), M.indices, M.indptr), shape, copy=True) for M in [by_entry[0], *factors]
-        )
-        partition = Partition(sparse.csr_array(links + links.T), mesh)
+        entries = unsummed([by_entry[0], *factors])
+        links = sparse.csr_array((np.ones(entries.nnz), entries.coords), shape)
+        partition = Partition(links + links.T, mesh)
         slots, size, convert = partition.slots, partition.size, partition.matrix
         plain = partition.assemble(partial(_Plain.of, partition.piece), *by_entry)
     products = {owner: Chain(tuple(map(convert, matrix.factors))) for owner, matrix in precision.products.items()}

@@ -97,9 +97,7 @@ def _split_incidence(part: SplitAdjacency) -> Incidence:
     padding = np.arange(part.num_nodes, bucket(part.num_nodes))
     rows[np.flatnonzero(rows < 0)[: len(padding)]] = padding
     numbers = Numbers(*(sharded(array, part.mesh) for array in Numbers.of(rows)))
-    return Incidence(
-        part.partition.assemble(edges, *matrices), part.enter(np.float32(part.scale > 0)[:, None]), numbers
-    )
+    return Incidence(part.partition.assemble(edges, *matrices), part.enter(1.0 * (part.scale[:, None] > 0)), numbers)
 
 
 def _end(values: np.ndarray, rows: np.ndarray, shape: tuple[int, int]) -> SparseMatrix:
@@ -140,7 +138,7 @@ def standard_normal(key: jax.Array, blocks: jax.Array, columns: int, offsets: An
 def precision_noise(incidences: tuple[Incidence, ...], alphas: jax.Array, key: jax.Array) -> jax.Array:
     """(rows, columns) noise, independent between columns, for (types, columns) `alphas` in [−1, 1]."""
     node_key, *edge_keys = jax.random.split(key, 1 + len(incidences))
-    noise, variance = 0, 0
+    noise = variance = jnp.zeros((), alphas.dtype)
     for (edges, share, _), alpha, key in zip(incidences, alphas, edge_keys, strict=True):
         noise += edges.summed(_edge_noise, alpha, key) if isinstance(edges, Split) else _edge_noise(edges, alpha, key)
         variance += jnp.abs(alpha) * share.astype(alpha.dtype)

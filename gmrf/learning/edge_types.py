@@ -82,11 +82,11 @@ def stochastic_estimate(adjacency: NormalizedAdjacency, groups: list[Group], see
     parts = [Slopes(adjacency, group.observed, group.known, seed, batch) for group in groups]
 
     def slopes_at(alphas: np.ndarray) -> np.ndarray:
-        return sum(part.slopes(alphas, probes) for part in parts)  # type: ignore[return-value]
+        return np.sum([part.slopes(alphas, probes) for part in parts], axis=0)
 
     slopes, information = slopes_at(alphas), np.zeros((len(alphas),) * 2)
     for _ in range(MAX_NEWTON_STEPS):
-        earlier, information = information, -sum(part.curvature() for part in parts)
+        earlier, information = information, -np.sum([part.curvature() for part in parts], axis=0)
         step, gain = _newton_step(alphas, slopes.mean(axis=0), information, radius)
         estimate = _estimate(alphas + step, information, slopes)
         # As for one α, the noise is judged two standard errors from the peak.

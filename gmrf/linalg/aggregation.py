@@ -62,7 +62,7 @@ def grow_groups(graph: Any, degrees: Any, size: int) -> tuple[Any, int]:
                 other = candidates[place]
                 tie = _tie(pull[other], degree, degrees[other]) * (groups[other] < 0)
                 if tie > best:
-                    newest, best = np.int64(other), tie
+                    newest, best = int(other), tie
         for place in range(found):
             pull[candidates[place]] = 0
         if members > 1:

@@ -4,7 +4,9 @@ Let E extend values on the labels by their conditional mean. The Schur complemen
 so that of rᵀQr is −(Er)ᵀSₜ(Er), and that of log det Q is the mean of −(Γ⁻¹z)ᵀSₜ(Ez) over signs z on the labels.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,8 +21,36 @@ from gmrf.linalg.product import column_dots
 from gmrf.linalg.solver import MAX_STEPS
 from gmrf.linalg.spectrum import random_signs
 
+SLOPE_ERROR = 0.1  # a slope is a sum over m labels, so the solves' relative residual is this over √m
 CURVATURE_RTOL = 0.01
 CURVATURE_SIGNS = 20_000  # labels × probes, for an error of about a hundredth
+
+
+class _Field(NamedTuple):
+    """Γ at some α, as one matrix; its block on the hidden nodes; and each Sₜ."""
+
+    precision: Shifted
+    hidden: Block
+    by_type: tuple[Operator, ...]
+
+    def solve(self, rhs: jax.Array, target: jax.Array) -> jax.Array:
+        return _solve(self.precision, rhs, target)
+
+    def solve_hidden(self, rhs: jax.Array, target: jax.Array) -> jax.Array:
+        """Γ_UU⁻¹ on the hidden rows of `rhs`, and zero on the labels."""
+        block = replace(self.precision, matrices=self.hidden.matrices)
+        return self.hidden.extend(_solve(block, self.hidden.restrict(rhs), target))
+
+    def on_hidden(self, columns: jax.Array) -> jax.Array:
+        return self.hidden.extend(self.hidden.restrict(columns))
+
+    def extended(self, guess: jax.Array, rtol: Any) -> jax.Array:
+        """E times the labelled rows of `guess`."""
+        return guess - self.solve_hidden(self.precision @ guess, rtol * _norms(guess - self.on_hidden(guess)))
+
+    def forms(self, left: jax.Array, right: jax.Array) -> jax.Array:
+        """(types, columns) leftᵀ Sₜ right."""
+        return jnp.stack([column_dots(left, S @ right) for S in self.by_type])
 
 
 class _Batch(NamedTuple):
@@ -34,33 +64,32 @@ class _Batch(NamedTuple):
 class Slopes:
     """Derivatives of the log-likelihood of (nodes, columns) `known` residuals, each column with its best β.
 
-    The probes stay the same, so the slopes are smooth in α, and they come in batches of so many.
+    The probes stay the same, so the slopes are smooth in α. They come a `batch` at a time.
     """
 
     def __init__(
         self, adjacency: NormalizedAdjacency, observed: np.ndarray, known: np.ndarray, seed: int, batch: int
     ) -> None:
-        self._rng, self._batch, self._observed = np.random.default_rng(seed), batch, adjacency.enter(observed[:, None])
-        self._matrices, self._num_labels = adjacency.matrices_by_type, int(observed.sum())
-        self._hidden = jax.device_put(principal_block(self._matrices, adjacency.enter(~observed[:, None])))
-        self._filled = jax.device_put(adjacency.enter(known.astype(np.float32)))
+        self._adjacency, self._rng, self._batch = adjacency, np.random.default_rng(seed), batch
+        self._observed, self._hidden = (adjacency.enter(mask[:, None]) for mask in (observed, ~observed))
+        self._num_labels, self._filled = int(observed.sum()), jax.device_put(adjacency.enter(known.astype(np.float32)))
         self._batches: list[_Batch] = []
         # (types, types, 2) the mean of the two kinds of walk that `_probed` leaves out.
         rows = [replace(adjacency, weights=part).to_scipy(np.flatnonzero(observed)) for part in adjacency.parts]
         middles = np.column_stack([np.ones(len(observed)), ~observed])
-        self._returns = np.array([[(first * second).sum(axis=0) @ middles for second in rows] for first in rows])
+        self._returns = np.array([[((first * second) @ middles).sum(axis=0) for second in rows] for first in rows])
 
     def slopes(self, alphas: np.ndarray, probes: float) -> np.ndarray:
         """(probes, types) estimates of the gradient, from at least so many `probes`."""
         while len(self._batches) * self._batch < probes:
             signs = (random_signs(self._rng, len(self._observed), self._batch) * self._observed).astype(np.float32)
             self._batches.append(_Batch(*[jax.device_put(signs)] * 3))
-        self._precision = jax.device_put(Shifted(self._matrices, tuple(alphas.astype(np.float32))))
-        # The slopes are sums over the labels, and their error must be small beside the root of that number.
-        rtol = jax.device_put(np.float32(0.05 / np.sqrt(self._num_labels)))
-        self._filled, *forms = _fitted(self._precision, self._hidden, self._filled, rtol)
+        mixed = (self._adjacency.mixed(alphas).matrix,)
+        field = _Field(Shifted(mixed, (1.0,)), principal_block(mixed, self._hidden), self._adjacency.matrices_by_type)
+        self._field, rtol = jax.device_put((field, np.float32(SLOPE_ERROR / np.sqrt(self._num_labels))))
+        self._filled, *forms = _fitted(self._field, self._filled, rtol)
         self._energies, self._agreements = (np.asarray(form, np.float64) for form in forms)
-        probed = [_probed(self._precision, self._hidden, batch, rtol) for batch in self._batches]
+        probed = [_probed(self._field, batch, rtol) for batch in self._batches]
         self._batches = [batch for batch, *_ in probed]
         traces = np.vstack([np.asarray(rest).T + self._returns @ np.asarray(kept) @ alphas for _, rest, kept in probed])
         return (self._num_labels * (self._agreements / self._energies).sum(axis=1) - len(self._energies) * traces) / 2
@@ -68,7 +97,7 @@ class Slopes:
     def curvature(self) -> np.ndarray:
         """(types, types) the Hessian, at the α of the last `slopes`."""
         probes = min(self._batch, 1 << (CURVATURE_SIGNS // self._num_labels).bit_length())
-        forms = _bends(self._precision, self._hidden, self._filled, self._batches[0], probes)
+        forms = _bends(self._field, self._filled, self._batches[0], probes)
         bends, trace_bends = (np.asarray(form, np.float64) for form in forms)
         shares = self._agreements / self._energies
         of_residuals = self._num_labels * (2 * (bends / self._energies).sum(axis=2) + shares @ shares.T)
@@ -76,52 +105,36 @@ class Slopes:
         return (hessian + hessian.T) / 2
 
 
-def _solve(operator: Operator, rhs: jax.Array, target: jax.Array) -> jax.Array:
-    return one_round(operator, rhs, target, MAX_STEPS)[0]
+def _solve(precision: Any, rhs: jax.Array, target: jax.Array) -> jax.Array:
+    finish, squared = precision.paired()
+    return finish @ one_round(squared, rhs, target, MAX_STEPS)[0]
 
 
 def _norms(columns: jax.Array) -> jax.Array:
     return jnp.sqrt(column_dots(columns, columns))
 
 
-def _on_hidden(precision: Shifted, hidden: Block, rhs: jax.Array, target: jax.Array) -> jax.Array:
-    """Γ_UU⁻¹ on the hidden rows of `rhs`, and zero on the labels."""
-    return hidden.extend(_solve(replace(precision, matrices=hidden.matrices), hidden.restrict(rhs), target))
-
-
-def _extended(precision: Shifted, hidden: Block, guess: jax.Array, rtol: Any) -> jax.Array:
-    """E times the labelled rows of `guess`."""
-    labelled = guess - hidden.extend(hidden.restrict(guess))
-    return guess - _on_hidden(precision, hidden, precision @ guess, rtol * _norms(labelled))
-
-
-def _forms(precision: Shifted, left: jax.Array, right: jax.Array) -> jax.Array:
-    """(types, columns) leftᵀ Sₜ right."""
-    return jnp.stack([column_dots(left, S @ right) for S in precision.matrices])
-
-
 @jax.jit
-def _fitted(precision: Shifted, hidden: Block, guess: jax.Array, rtol: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _fitted(field: _Field, guess: jax.Array, rtol: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
     """x = Er, (columns,) xᵀΓx and (types, columns) xᵀSₜx."""
-    x = _extended(precision, hidden, guess, rtol)
-    return x, column_dots(x, precision @ x), _forms(precision, x, x)
+    x = field.extended(guess, rtol)
+    return x, column_dots(x, field.precision @ x), field.forms(x, x)
 
 
 @jax.jit
-def _probed(precision: Shifted, hidden: Block, batch: _Batch, rtol: Any) -> tuple[_Batch, jax.Array, jax.Array]:
+def _probed(field: _Field, batch: _Batch, rtol: Any) -> tuple[_Batch, jax.Array, jax.Array]:
     """The batch brought up to date, and (types, probes) (Γ⁻¹z)ᵀSₜ(Ez) less its walks of one and two steps.
 
     Those hold most of the noise, and their mean is known. The last result is the weights that walks of two steps
     were given: all of them, and again those through a hidden node.
     """
     z, solved, extended = batch
-    solved += _solve(precision, z - precision @ solved, rtol * _norms(z))
-    extended, step = _extended(precision, hidden, extended, rtol), z - precision @ z
-    outward = hidden.extend(hidden.restrict(step))
-    stay = _best_multiple(z, solved)
+    solved += field.solve(z - field.precision @ solved, rtol * _norms(z))
+    extended, step = field.extended(extended, rtol), z - field.precision @ z
+    outward, stay = field.on_hidden(step), _best_multiple(z, solved)
     weights = jnp.stack([_best_multiple(step, solved), stay * _best_multiple(outward, extended)])
     short = stay * z + weights[0] * step + weights[1] * outward
-    return _Batch(z, solved, extended), _forms(precision, solved, extended) - _forms(precision, short, z), weights
+    return _Batch(z, solved, extended), field.forms(solved, extended) - field.forms(short, z), weights
 
 
 def _best_multiple(columns: jax.Array, target: jax.Array) -> jax.Array:
@@ -130,15 +143,21 @@ def _best_multiple(columns: jax.Array, target: jax.Array) -> jax.Array:
 
 
 @jax.jit(static_argnames="probes")
-def _bends(precision: Shifted, hidden: Block, filled: jax.Array, batch: _Batch, probes: int) -> tuple[Any, Any]:
+def _bends(field: _Field, filled: jax.Array, batch: _Batch, probes: int) -> tuple[Any, Any]:
     """The slopes in αₛ of xᵀSₜx / 2 and of (Γ⁻¹z)ᵀSₜ(Ez), as (types, types, columns) and (types, types, probes)."""
-    solved, extended = batch.solved[:, :probes], batch.extended[:, :probes]
-    both, columns = jnp.hstack([filled, extended]), filled.shape[1]
+    x_pulls, solved_pulls, extended_pulls = (
+        jnp.stack([S @ columns for S in field.by_type])
+        for columns in (filled, batch.solved[:, :probes], batch.extended[:, :probes])
+    )
 
-    def along(pulls: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        moved = _on_hidden(precision, hidden, pulls[0], CURVATURE_RTOL * _norms(pulls[0]))
-        further = _solve(precision, pulls[1], CURVATURE_RTOL * _norms(pulls[1]))
-        forms = _forms(precision, jnp.hstack([filled, solved]), moved)
-        return forms[:, :columns], forms[:, columns:] + _forms(precision, further, extended)
+    def forms(solve: Callable[..., jax.Array], left: jax.Array, right: jax.Array) -> jax.Array:
+        def with_each(pull: jax.Array) -> jax.Array:
+            moved = solve(pull, CURVATURE_RTOL * _norms(pull))
+            return jax.lax.map(partial(column_dots, moved), right)
 
-    return jax.lax.map(along, tuple(jnp.stack([S @ x for S in precision.matrices]) for x in (both, solved)))
+        return jax.lax.map(with_each, left)
+
+    through_hidden = forms(field.solve_hidden, extended_pulls, solved_pulls)
+    return forms(field.solve_hidden, x_pulls, x_pulls), through_hidden + forms(
+        field.solve, solved_pulls, extended_pulls
+    )
