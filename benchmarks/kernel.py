@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from benchmarks.harness import GRAPHS, parser, timed
+from benchmarks.harness import GRAPHS, parser, cpu_timed
 from gmrf.graph.operators import normalized_adjacency
 
 STEPS = 20
@@ -18,7 +18,7 @@ STEPS = 20
 
 def seconds_a_step(step: Any, *arguments: Any) -> float:
     loop = jax.jit(lambda fixed, x: jax.lax.fori_loop(0, STEPS, lambda _, x: step(fixed, x), x, unroll=2))
-    return timed(lambda: loop(*arguments).block_until_ready(), 4)[0] / STEPS
+    return cpu_timed(lambda: loop(*arguments).block_until_ready(), 4)[0] / STEPS
 
 
 def main() -> None:
