@@ -13,7 +13,7 @@ import numpy as np
 from gmrf.atomic import PathLike, atomic_write
 from gmrf.estimators.records import Decoder, Encoder
 
-FORMAT, VERSION = "gmrf", 2
+FORMAT, VERSION = "gmrf", 3
 MANIFEST, CHECKSUM = "model.json", "checksum.txt"
 
 

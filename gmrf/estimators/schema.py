@@ -14,6 +14,7 @@ class Kind(NamedTuple):
     fields: str
     shortcut: str = ""
     revision: int = 1
+    retired: str = ""  # what the shortcuts of older revisions had besides
 
 
 _TERM = "std name"
@@ -26,7 +27,8 @@ _WHOLE_GRAPHS = "method depth width seed method_ depth_ encoder_ discrete_ palet
 
 SCHEMA = {
     # Data
-    "Graph": Kind("graph.graph", "nodes adjacency adjacency_by_type notes"),
+    "Graph": Kind("graph.graph", "nodes adjacency adjacency_by_type notes points"),
+    "Points": Kind("graph.points", "coordinates neighbours geographic names crs"),
     "NodeData": Kind("estimators.data", "graph X encoder y classes target is_pandas set_aside cautions noise_std"),
     "FeatureEncoder": Kind(
         "estimators.features", "columns categories names means scales is_sparse has_names notes dates kept"
@@ -74,8 +76,10 @@ SCHEMA = {
     "Outcomes": Kind("estimators.default.outcomes", "regressors fillers is_pandas"),
     "GraphClassifier": Kind(
         "estimators.default.classifier",
-        "method seed data_ frequencies_ probabilities_ is_exact_ scores_ num_held_out_ shares_",
-        shortcut="model_ softmax_",
+        "method seed data_ probabilities_ is_exact_ scores_ num_held_out_ shares_ stages_",
+        shortcut="model_",
+        revision=2,
+        retired="frequencies_ softmax_",
     ),
     "Given": Kind("estimators.bases", "predictions data_ values_"),
     "Logistic": Kind("estimators.bases", "data_ weights_ biases_"),
@@ -89,7 +93,9 @@ SCHEMA = {
         "scale_ smoothing_alpha_",
     ),
     "LabelPropagation": Kind("estimators.propagation", f"{_PROPAGATION} mean_"),
-    "ResidualPropagation": Kind("estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_"),
+    "ResidualPropagation": Kind(
+        "estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_ fold_residuals_"
+    ),
     **{name: Kind("networks.spatial", _NETWORK) for name in ("GCN", "GIN", "MLP", "SGC")},
     "GraphSAGE": Kind("networks.spatial", f"{_NETWORK} aggregation"),
     "ChebNet": Kind("networks.spectral", f"{_NETWORK} order"),
@@ -111,7 +117,6 @@ _SHORTCUT_CLASSES = {
     "likelihood": "ProcessFit",
     "model": "Model",
     "process": "Process",
-    "softmax": "Softmax",
     "terms": "Linear Matern Noise Ridge Varying",
 }
 # What only a shortcut holds, with whatever attributes it has at this revision.

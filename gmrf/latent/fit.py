@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmrf.checks import check_counts, checked_choice
+from gmrf.checks import check_counts, check_level, checked_choice
+from gmrf.graph.shapes import without_shapes
 from gmrf.latent import scores
 from gmrf.latent.averaging import Average, CountAverage
 from gmrf.latent.families import FAMILIES
@@ -83,6 +84,14 @@ class LatentFit:
         """For each row of the fitted table, or of another."""
         solver, targets, table = self._on(table)
         return _summary(self._of(of, solver, targets, table), level, of).set_axis(table.index)
+
+    def predict_new(self, table: pd.DataFrame, *, edges: Any, level: float = 0.9, of: str = "mean") -> pd.DataFrame:
+        """`predict`, for rows at nodes that the graph lacks. The parameters keep the posterior that was fitted.
+
+        Args:
+            edges: (edges, 2) ids that join the new nodes to the graph; or a `Graph` that has those edges.
+        """
+        return replace(self, model=self.model._with_new_nodes(table, edges)).predict(table, level, of)
 
     @boundary
     def exceedance(self, threshold: Any, of: str = "rate", table: pd.DataFrame | None = None) -> pd.Series:
@@ -191,6 +200,7 @@ class LatentFit:
 
     def _on(self, table: pd.DataFrame | None) -> tuple[Solver, Targets, pd.DataFrame]:
         """Other rows join the fitted ones, with no outcome, as they may bring latent values of their own."""
+        table = without_shapes(table)
         if table is None or (table.index.equals(self.table.index) and table.equals(self.table)):
             return self._solver, self._solver.problem.predictor, self.table
         problem = self.model._problem(self.table, self.outcome, self.noise_std, self.sizes, table)
@@ -213,7 +223,6 @@ class LatentFit:
 
 
 def _summary(marginals: Marginals, level: float, of: str = "predictor") -> pd.DataFrame:
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+    check_level(level)
     parts = [part.summary(level, of) for _, part in marginals.turns()]
     return pd.concat(parts) if parts else pd.DataFrame(columns=COLUMNS, dtype=float)
