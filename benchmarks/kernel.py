@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from benchmarks.harness import GRAPHS, parser, cpu_timed
+from benchmarks.harness import GRAPHS, cpu_timed, parser
 from gmrf.graph.operators import normalized_adjacency
 
 STEPS = 20

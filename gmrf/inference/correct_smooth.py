@@ -17,6 +17,7 @@ from gmrf.inference.propagation import fill_rows, smooth_rows, widest_turn
 from gmrf.linalg.boundary import boundary, is_traced
 from gmrf.linalg.solver import Solver
 from gmrf.linalg.sparse import SparseMatrix
+from gmrf.linalg.split import placed
 
 MAX_AUTOSCALE = 1000  # a node that the errors hardly reach is not scaled up
 ROUNDING = 1e-3  # of probabilities in half precision
@@ -123,7 +124,7 @@ class _Given(NamedTuple):
 @boundary
 def _on_rows(graph: Graph, base: Any, classes: np.ndarray, turn: slice = slice(0, None)) -> _Given:
     enter, counted = normalized_adjacency(graph).enter, np.nan_to_num(classes[:, None] + 1).astype(np.int32)
-    return jax.device_put(_Given(enter(base[:, turn]), enter(counted), np.int32(turn.start + 1)))
+    return placed(_Given(enter(base[:, turn]), enter(counted), np.int32(turn.start + 1)))
 
 
 @boundary

@@ -77,7 +77,7 @@ def grow_groups(graph: Any, degrees: Any, size: int) -> tuple[Any, int]:
 @compiled
 def _tie(weight: float, first: float, second: float) -> float:
     """The energy of the one function that merging two nodes of these degrees loses. Without a degree, it is NaN."""
-    return weight * (first + second) / (first * second)
+    return weight / first + weight / second
 
 
 @compiled

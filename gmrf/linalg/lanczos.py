@@ -16,6 +16,7 @@ from scipy.linalg import eigh_tridiagonal
 from gmrf.linalg.operators import Operator
 from gmrf.linalg.product import column_dots
 from gmrf.linalg.solver import ConvergenceError
+from gmrf.linalg.split import placed
 
 STEPS_PER_CALL = 8
 # Where to stop and look: each a third deeper than the last.
@@ -84,7 +85,7 @@ class Lanczos:
     """
 
     def __init__(self, operator: Operator, start: Any, observer: Operator | None = None) -> None:
-        self._operator, self._observer = jax.device_put((operator, observer))  # once, not with every call
+        self._operator, self._observer = placed((operator, observer))  # once, not with every call
         self._state = lanczos_start(start)
         self._records: list[Any] = []
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}

@@ -87,6 +87,11 @@ def sharded(rows: np.ndarray, mesh: Mesh | None) -> Any:
         return jax.make_array_from_callback(rows.shape, NamedSharding(mesh, BY_ROWS), rows.__getitem__)
 
 
+def placed(tree: Any) -> Any:
+    """`jax.device_put` for what is still on the host. It would refuse an array that other processes share."""
+    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf), tree)
+
+
 def fetched(rows: Any) -> np.ndarray:
     """An array on the host, even if other processes hold some of it."""
     return np.asarray(rows if getattr(rows, "is_fully_addressable", True) else process_allgather(rows, tiled=True))

@@ -22,11 +22,13 @@ def whole_graph():
 def answers(graph):
     draw = gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0), method="lanczos", tolerance=1e-6)
     many, few = (np.where(np.arange(900) % step, np.nan, draw) for step in (2, 20))
+    base = np.random.default_rng(0).dirichlet([1, 1], 900)
     fits = [gmrf.learning.fit_correlation(graph, y, "stochastic") for y in (many, few)]
     return {
         "draw": draw,
         "rough draw": gmrf.sampling.sample(gmrf.ResidualModel(graph, 0.9, 1.0), method="lanczos", tolerance=0.5),
         "propagated": gmrf.inference.label_propagation(graph, many, 0.9),
+        "classes": gmrf.inference.correct_and_smooth(graph, base, np.where(np.isnan(many), np.nan, draw > 0), 0.8, 0.8),
         "fits": [[fit.alpha, fit.beta, fit.log_likelihood] for fit in fits],
     }
 

@@ -95,6 +95,14 @@ def test_propagation_over_long_distances_takes_few_steps(layout, eager):
     np.testing.assert_allclose(label_propagation(graph, y, 0.9999, max_steps=50)[hidden], expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("W", [dense.star(900), np.kron(np.eye(450), dense.path(2)), 1e-200 * dense.path(900)])
+def test_a_star_a_dust_of_pairs_and_tiny_weights(W, eager):
+    graph, x = gmrf.Graph.from_adjacency(W), np.random.default_rng(0).normal(size=len(W))
+    expected = np.linalg.solve(np.eye(len(W)) - 0.9999 * dense.normalized(W), 1e-4 * x)
+    assert is_preconditioned(graph, 0.9999)
+    np.testing.assert_allclose(smooth_features(graph, x, 0.9999, max_steps=100), expected, atol=1e-8)
+
+
 def test_plain_cg_stays_where_it_is_faster(graph, eager):
     assert is_preconditioned(graph, 0.9999)
     assert not is_preconditioned(graph, 0.9)
