@@ -6,6 +6,7 @@ Commands run in this process, so that the fixed cost of starting Python does not
 import contextlib
 import io
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -128,22 +129,24 @@ FEATURES: dict[str, Callable[[Case], Any]] = {
 }
 
 
-def warm_seconds(job: Callable[[], Any]) -> float:
-    first = timed(job)[0]
-    return first if first > ENOUGH_SECONDS else timed(job, int(np.clip(3 / first, 1, 5)))[0]
+def warm_seconds(job: Callable[[], Any], clock: Callable[[], float]) -> float:
+    first = timed(job, clock=clock)[0]
+    return first if first > ENOUGH_SECONDS else timed(job, int(np.clip(3 / first, 1, 5)), clock)[0]
 
 
 def main() -> None:
     arguments = parser(__doc__, [30_000], ["map", "power-law"])
     arguments.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES))
+    arguments.add_argument("--cpu", action="store_true", help="count CPU time, not the time on the wall")
     options = arguments.parse_args()
+    clock = time.process_time if options.cpu else time.perf_counter
     for size, kind in product(options.nodes, options.graphs):
         with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
             cases = Case(GRAPHS[kind](size), Path(first)), Case(GRAPHS[kind](10 * size), Path(second))
             for name in options.features:
                 if name == "likelihood_gradient":
                     jax.block_until_ready([case.likelihood for case in cases])  # prepared outside the timing
-                small, large = (warm_seconds(partial(FEATURES[name], case)) for case in cases)
+                small, large = (warm_seconds(partial(FEATURES[name], case), clock) for case in cases)
                 print(f"{kind} {size:,}: {name:<20} {small:7.3f} s {large:7.2f} s {large / small:5.1f}×", flush=True)
 
 
