@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
@@ -22,6 +23,15 @@ def communities(size: int, blocks: int = 40, degree: float = 14, inside: float =
     return gmrf.Graph.from_adjacency(ordered.adjacency[order][:, order]), order // block_size
 
 
+def skewed_edges(nodes: int, edges: int, rng: np.random.Generator) -> np.ndarray:
+    """Pairs with heavy-tailed degrees and no locality, which is the hardest case for the cache."""
+    pairs = np.empty((edges, 2), np.int64)
+    for part in np.array_split(pairs, 20):
+        part[:, 0] = nodes * rng.random(len(part)) ** 2
+        part[:, 1] = (part[:, 0] + rng.integers(1, nodes, len(part))) % nodes
+    return pairs
+
+
 GRAPHS: dict[str, Callable[[int], gmrf.Graph]] = {
     "map": graphs.nearest_neighbours,
     "grid": lambda size: graphs.grid(round(size**0.5)),
@@ -31,21 +41,30 @@ GRAPHS: dict[str, Callable[[int], gmrf.Graph]] = {
 }
 
 
-def parser(description: str | None, nodes: list[int], kinds: Any = GRAPHS) -> argparse.ArgumentParser:
+def parser(
+    description: str | None, nodes: list[int], kinds: Any = GRAPHS, choices: Any = GRAPHS
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--nodes", type=int, nargs="+", default=nodes)
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(kinds))
+    parser.add_argument("--graphs", nargs="+", choices=choices, default=list(kinds))
     return parser
 
 
-def timed(job: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+def timed(
+    job: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, Any]:
     """The least time of `repeats` runs, and the result."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = job()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds), result
+
+
+def cpu_timed(job: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """`timed`, in CPU seconds of all threads. Pin the process to one core, so that each side has the same."""
+    return timed(job, repeats, time.process_time)
 
 
 def race(
@@ -68,6 +87,12 @@ def peer_adjacency(graph: gmrf.Graph) -> csr_array:
     """S, as a user of SciPy would build it."""
     scale = diags_array(np.where(graph.degrees > 0, graph.degrees, np.inf) ** -0.5)
     return csr_array(scale @ graph.adjacency @ scale).sorted_indices()
+
+
+def device_peak_gib() -> float | None:
+    """None on a CPU, which keeps no count."""
+    statistics = jax.local_devices()[0].memory_stats()
+    return statistics["peak_bytes_in_use"] / 2**30 if statistics else None
 
 
 def peak_gib() -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from gmrf.graph import Graph
 from gmrf.graph.coupling import field_precision
 from gmrf.graph.operators import normalized_adjacency
+from gmrf.graph.split import unsplit
 from gmrf.latent.field_draws import columns_per_turn, lanczos_seconds
 from gmrf.latent.gaussian import Factored
 from gmrf.latent.iterative import Iterative
@@ -90,7 +91,9 @@ class HiddenCells:
 
     def factor_seconds(self, limit: float = np.inf) -> float:
         """A rough forecast; infinite, at no cost, if it is surely past `limit`."""
-        neighbours = np.diff(self.graph.adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
+        if limit < np.inf and normalized_adjacency(self.graph).is_split:  # it was split to be worked on there
+            return np.inf
+        neighbours = np.diff(unsplit(self.graph).adjacency.indptr) @ self.mask.sum(axis=1) * self.mask.mean()
         if ANALYSIS_PER_ENTRY * (self.mask.shape[1] * self.mask.sum() + neighbours) > limit:
             return np.inf
         return self._factor_seconds
@@ -100,7 +103,17 @@ class HiddenCells:
         """Its coefficients are the entries of the blocks in `precision.terms`."""
         if self.layout is None:
             refuse_if_slow(self._factor_seconds)
-        return Factored(self.layout or self._sparse, np.ravel([B for _, B in self.precision.terms]))
+        return Factored(self.layout or self._sparse, self._coefficients)
+
+    def exact_variances(self) -> np.ndarray:
+        """(cells,) from a factor in the graph's order for the cache. `factored` cannot use it: seeds would change."""
+        adjacency = normalized_adjacency(self.graph)
+        if adjacency.order is None or self.layout or "factored" in vars(self):
+            return self.factored.variances()
+        refuse_if_slow(self._factor_seconds)
+        cells, places = np.cumsum(self.mask).reshape(self.mask.shape) - 1, np.empty(self._sparse.size, np.int32)
+        places[cells[adjacency.order][self.mask[adjacency.order]]] = np.arange(len(places))
+        return Factored(self._sparse.renumbered(places), self._coefficients).variances()[places]
 
     def analysed(self) -> Precision:
         """A `layout` for any values: it joins all the cells of a node, and those of one column along an edge."""
@@ -135,6 +148,7 @@ class HiddenCells:
             batch=1 << most.bit_length() - 1,  # so that a large graph makes no more draws than a small one
             condition=float(extremes.max() / extremes.min()),
             noise=partial(_noise, self.graph, self._fields, self.mask, units),
+            mesh=adjacency.mesh,
         )
 
     @cached_property
@@ -145,6 +159,10 @@ class HiddenCells:
     @cached_property
     def _fields(self) -> Fields:
         return self.unit_precision.fields()
+
+    @property
+    def _coefficients(self) -> np.ndarray:
+        return np.ravel([B for _, B in self.precision.terms])
 
     @cached_property
     def _sparse(self) -> Precision:

@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from scipy import sparse
 
 from gmrf.latent.noise import BLOCK, random_key, standard_normal
 from gmrf.linalg.lanczos import Lanczos
 from gmrf.linalg.operators import Operator, product
 from gmrf.linalg.solver import Solver
+from gmrf.linalg.split import sharded
 
 MIN_DRAWS = 16
 STD_ERROR = 0.03  # by default, of each standard deviation that comes from draws, as a share of it
@@ -29,6 +31,7 @@ class Iterative:
         batch: how many draws to make at once.
         condition: a bound on the operator's condition number.
         noise: if there is a cheap way, gives (values, count) noise whose covariance is the precision.
+        mesh: the devices that share the operator's rows, if there are several.
     """
 
     operator: Operator
@@ -39,12 +42,13 @@ class Iterative:
     batch: int = 32
     condition: float = np.inf
     noise: Callable[[np.random.Generator, int], np.ndarray] | None = None
+    mesh: Mesh | None = None
 
-    def enter(self, values: np.ndarray) -> np.ndarray:
+    def enter(self, values: np.ndarray) -> Any:
         """(values, columns) as rows for `operator`, in the same units."""
         rows = np.zeros((self.size, values.shape[1]), values.dtype)
         rows[self.places] = values
-        return rows
+        return sharded(rows, self.mesh)
 
     def spread(self, columns: np.ndarray, rtol: float | None = None) -> np.ndarray:
         """The covariance times (values, count) `columns`."""
@@ -66,7 +70,7 @@ class Iterative:
         """
         given_others = self.units**2 / self.diagonal
         gains = targets**2 @ sparse.diags_array(given_others)
-        pivots, rows = gains.argmax(axis=1), np.arange(targets.shape[0])
+        pivots, rows = _largest_in_rows(gains), np.arange(targets.shape[0])
         pull = (targets[rows, pivots] * given_others[pivots])[:, None]
         pairs = (self._drawn(rng, self.batch, 1e-5) for _ in repeat(None))
         return from_draws((targets @ x - pull * Qx[pivots] for x, Qx in pairs), rtol, known + gains[rows, pivots])
@@ -79,6 +83,15 @@ class Iterative:
         variates = _variates(random_key(rng), self.enter(np.ones((len(self.places), 1))), count)
         rows, units = Lanczos(self.operator, variates).inverse_root(variates), self.units[:, None]
         return np.asarray(rows)[self.places] * units, np.asarray(product(self.operator, rows))[self.places] / units
+
+
+def _largest_in_rows(matrix: sparse.csr_array) -> np.ndarray:
+    """The column of each row's first largest entry, or 0 if it has none. SciPy's `argmax` loops in Python."""
+    entries, columns = matrix.sorted_indices().tocoo(), np.zeros(matrix.shape[0], int)
+    is_largest = entries.data == matrix.max(axis=1).toarray().ravel()[entries.row] if entries.nnz else []
+    rows, firsts = np.unique(entries.row[is_largest], return_index=True)
+    columns[rows] = entries.col[is_largest][firsts]
+    return columns
 
 
 def from_draws(batches: Iterator[np.ndarray], rtol: float, known: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from scipy.linalg import eigh_tridiagonal
 from gmrf.linalg.operators import Operator
 from gmrf.linalg.product import column_dots
 from gmrf.linalg.solver import ConvergenceError
+from gmrf.linalg.split import placed
 
 STEPS_PER_CALL = 8
 # Where to stop and look: each a third deeper than the last.
@@ -34,7 +35,7 @@ class LanczosState(NamedTuple):
 @jax.jit
 def lanczos_start(start: jax.Array) -> LanczosState:
     norm = jnp.sqrt(column_dots(start, start))
-    return LanczosState(jnp.zeros_like(start), start, jnp.zeros_like(norm), norm)
+    return LanczosState(0 * start, start, jnp.zeros_like(norm), norm)  # fresh zeros would be whole on every device
 
 
 def lanczos_step(operator: Operator, state: LanczosState) -> tuple[LanczosState, jax.Array]:
@@ -84,7 +85,7 @@ class Lanczos:
     """
 
     def __init__(self, operator: Operator, start: Any, observer: Operator | None = None) -> None:
-        self._operator, self._observer = operator, observer
+        self._operator, self._observer = placed((operator, observer))  # once, not with every call
         self._state = lanczos_start(start)
         self._records: list[Any] = []
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}
