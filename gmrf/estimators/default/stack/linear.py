@@ -20,17 +20,17 @@ def ridge_scores(columns: np.ndarray, views: Views, trains: np.ndarray) -> np.nd
     values, vectors = linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows, driver="evd", check_finite=False)
     is_kept = values > max(1e-5 * values[-1], 1e-12)
     values, vectors = values[is_kept], vectors[:, is_kept]
-    axes = rows @ vectors if not is_wide else vectors * np.sqrt(values)  # the labels along the principal axes
+    axes = vectors * np.sqrt(values) if is_wide else rows @ vectors  # the labels along the principal axes
     penalty = _penalty(axes, values, one_hot - one_hot.mean(axis=0)) if len(values) else 1.0
-    spread, slopes, targets = axes / np.sqrt(values + penalty), [], one_hot[:, None] - views.frequencies
+    shrink, targets = (values + penalty) ** -0.5, one_hot[:, None] - views.frequencies
+    spread = axes * shrink
 
     # Each view differs from the whole by its own fold, whose rows are taken out again.
-    for view, is_trained in enumerate(trains.T):
-        slopes.append(_without(spread[~is_trained], spread.T @ (targets[:, view] * is_trained[:, None])))
-    weights = vectors @ (
-        np.hstack(slopes) / np.sqrt(values + penalty)[:, None] / (values[:, None] ** 0.5 if is_wide else 1)
+    slopes = shrink[:, None] * np.hstack(
+        [_without(spread[~kept], spread.T @ (targets[:, view] * kept[:, None])) for view, kept in enumerate(trains.T)]
     )
-    scores = (columns @ (rows.T @ weights if is_wide else weights)).reshape(len(columns), trains.shape[1], -1)
+    weights = rows.T @ (vectors / np.sqrt(values) @ slopes) if is_wide else vectors @ slopes
+    scores = (columns @ weights).reshape(len(columns), trains.shape[1], -1)
 
     leverage = np.einsum("ij,ij->i", spread, spread).clip(max=0.99)[:, None, None] * trains[:, :, None]
     scores[nodes] = (scores[nodes] - leverage * targets) / (1 - leverage)

@@ -13,7 +13,7 @@ from gmrf.estimators.default.stack.views import Views
 
 MAX_ROUNDS, NUM_REFITS, MIN_OTHERS = 8, 5, 200
 # Gains, as shares of the held-out loss.
-WORTH_A_ROUND, WORTH_TREES, WORTH_BOOSTING = 0.04, 0.0, 0.02
+WORTH_A_ROUND, WORTH_BOOSTING = 0.04, 0.02
 SEEN_BY_TREES = ("features", "smoothed features", "neighbours' labels", "labels two steps away")
 # The scores that may mean something else for each class, and their scales.
 BY_CLASS = {"neighbours' labels": 1, "features": 5, "spread labels": 5}
@@ -21,12 +21,14 @@ MAX_CLASSES_FOR_ALL = 12  # with more, only the first is: the matrix would fit i
 
 
 class Stack:
-    """Attributes:
-    probabilities: (nodes, classes), given all the labels.
-    held_out: (2, held-out labels) shares of nodes, and the probability that so many nodes' true classes fall below.
-    accuracies: on those labels, of the "model", of the "features" alone and of the "graph" alone.
-    stages: their accuracy and log loss after each stage that was kept.
-    chance_of_noise: that neither the graph nor the features say anything of the labels.
+    """One fit, and how well it did on held-out labels.
+
+    Attributes:
+        probabilities: (nodes, classes), given all the labels.
+        held_out: (2, held-out labels) shares of nodes, and the probability that so many nodes' true classes fall below.
+        accuracies: on those labels, of the "model", of the "features" alone and of the "graph" alone.
+        stages: their accuracy and log loss after each stage that was kept.
+        chance_of_noise: that neither the graph nor the features say anything of the labels.
     """
 
     def __init__(self, terrain: Terrain, views: Views) -> None:
@@ -98,7 +100,7 @@ class Stack:
             return weighed(self._views, members, self._logits[:, :, :0], TIGHT, self._logits)
 
         trees = forest.Forest(self._terrain, self._views, [self._beliefs(), *scores])
-        if (gain := self._gain(with_members(trees.trial()))) > WORTH_TREES:
+        if (gain := self._gain(with_members(trees.trial()))) > 0:
             self._keep("trees", with_members(*trees.members(may_boost=gain > WORTH_BOOSTING)))
 
     def _beliefs(self) -> np.ndarray:

@@ -20,9 +20,11 @@ TOLERANCE = 1e-3
 
 
 class Terrain:
-    """Args:
-    features: (nodes, width) dense and standardised; or, if they are many and mostly zero, sparse.
-    width: the most columns to keep. More are replaced by their principal components.
+    """A graph's ways of averaging, and its features in the forms that the members need.
+
+    Args:
+        features: (nodes, width) dense and standardised; or, if they are many and mostly zero, sparse.
+        width: the most columns to keep. More are replaced by their principal components.
 
     Attributes:
         own: (nodes, width) centred features, with a mean square of 1 for a row.
