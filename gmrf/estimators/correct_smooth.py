@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from gmrf.estimators.base import GraphEstimator
-from gmrf.estimators.bases import Logistic, as_base
+from gmrf.estimators.bases import Logistic, as_base, cannot_be_refitted
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.features import FeatureEncoder
+from gmrf.estimators.sharpening import best_power, normalised, sharpened
 from gmrf.estimators.tuning import enough_folds, fold_predictions, make_folds, smoothed_rows
 from gmrf.graph.coupling import single_alpha
 from gmrf.graph.operators import normalized_adjacency
@@ -34,7 +35,7 @@ class CorrectAndSmooth(GraphEstimator):
     """Spreads a base classifier's errors over the graph, then smooths its probabilities.
 
     The base is left as it is unless held-out labels show a gain of more than one standard error, so the
-    method is safe on graphs whose neighbours disagree. Probabilities are normalised scores, not calibrated.
+    method is safe on graphs whose neighbours disagree. The same labels calibrate its probabilities.
 
     Args:
         base: one of our networks, a scikit-learn classifier, (nodes, classes) probabilities made elsewhere, or a
@@ -46,9 +47,11 @@ class CorrectAndSmooth(GraphEstimator):
     Attributes:
         correction_alpha_, smoothing_alpha_, scale_: the settings used.
         stages_: the held-out accuracy of the base, after correcting, and after smoothing.
+        power_: the normalised scores are raised to it, to calibrate them. None if no labels could be held out.
     """
 
     task = "classification"
+    power_: float | None = None  # also in files of versions 1 and 2
 
     def __init__(
         self,
@@ -78,11 +81,14 @@ class CorrectAndSmooth(GraphEstimator):
         folds = enough_folds(make_folds(data, self.seed))
         settings = list(product(*grids.values()))
         chosen, self.stages_ = (0, pd.Series(np.nan, ["base", "corrected", "smoothed"], name="held-out accuracy"))
+        self.power_ = None
         if folds.size:
             bases = fold_predictions(self.base_, inputs, folds)
             hits = np.concatenate([_hits(data, *fold, grids) for fold in zip(bases, folds.T, strict=True)], axis=2)
             chosen = _clearly_best(hits[:, -1])
             self.stages_[:] = hits[chosen].mean(axis=1)
+            if not (cannot_be_refitted(self.base_) and _is_surer_at_labels(bases[0], data.observed)):
+                self.power_ = _held_out_power(data, bases, folds, settings[chosen])
         self.correction_alpha_, self.scale_, self.smoothing_alpha_ = settings[chosen]
 
     def _predict(self, data: NodeData) -> np.ndarray:
@@ -92,10 +98,10 @@ class CorrectAndSmooth(GraphEstimator):
         inputs = (
             seen.with_labels(data.y) if data.has_inputs_of(self.data_) else self._with_structure(data, seen.encoder)
         )
-        rows = corrected(data.graph, self.base_.predict_data(inputs), data.y, self.correction_alpha_, self.scale_, RTOL)
-        rows = smooth_rows(data.graph, rows, self.smoothing_alpha_, Solver("Smoothing", RTOL))
-        scores = normalized_adjacency(data.graph).leave(rows).clip(1e-12)
-        return np.where(data.observed[:, None], data.one_hot(), scores / scores.sum(axis=1, keepdims=True))
+        setting = self.correction_alpha_, self.scale_, self.smoothing_alpha_
+        scores = _scores(data, self.base_.predict_data(inputs), setting, RTOL)
+        probabilities = scores if self.power_ is None else sharpened(scores, self.power_)
+        return np.where(data.observed[:, None], data.one_hot(), probabilities)
 
     def _with_structure(self, data: NodeData, encoder: FeatureEncoder | None = None) -> NodeData:
         extra = []
@@ -112,7 +118,35 @@ class CorrectAndSmooth(GraphEstimator):
 
     def _describe(self) -> Summary:
         facts = {name.replace("_", " "): getattr(self, f"{name}_") for name in GRIDS}
-        return Summary("", facts, {"stages": self.stages_.to_frame()})
+        tables = {"stages": self.stages_.to_frame()}
+        if self.power_ is None:
+            caution = "The probabilities are not calibrated. That takes a fit with labels that the base did not see."
+            return Summary("", facts, tables, (caution,))
+        return Summary("", facts | {"power": self.power_}, tables)
+
+
+def _scores(data: NodeData, base: np.ndarray, setting: tuple[Any, ...], rtol: float) -> np.ndarray:
+    """(nodes, classes), after both stages, with rows that sum to 1. `setting` is in the order of `GRIDS`."""
+    correction_alpha, scale, smoothing_alpha = setting
+    rows = corrected(data.graph, base, data.y, correction_alpha, scale, rtol)
+    rows = smooth_rows(data.graph, rows, smoothing_alpha, Solver("Smoothing", rtol))
+    return normalised(normalized_adjacency(data.graph).leave(rows))
+
+
+def _held_out_power(data: NodeData, bases: list[np.ndarray], folds: np.ndarray, setting: tuple[Any, ...]) -> float:
+    scores = [
+        _scores(data.hiding(fold), base, setting, TUNING_RTOL)[fold] for base, fold in zip(bases, folds.T, strict=True)
+    ]
+    return best_power(np.vstack(scores), data.one_hot()[np.nonzero(folds.T)[1]])
+
+
+def _is_surer_at_labels(base: np.ndarray, observed: np.ndarray) -> bool:
+    """By three standard errors, which is the mark of a base that was trained on them."""
+    confidence = base.max(axis=1)
+    if observed.all():
+        return False
+    error = confidence.std() * np.sqrt(1 / observed.sum() + 1 / (~observed).sum())
+    return bool(confidence[observed].mean() - confidence[~observed].mean() > 3 * error + 1e-9)
 
 
 def _hits(data: NodeData, base: np.ndarray, fold: np.ndarray, grids: dict[str, Any]) -> np.ndarray:

@@ -90,7 +90,7 @@ SCHEMA = {
     "CorrectAndSmooth": Kind(
         "estimators.correct_smooth",
         "base correction_alpha smoothing_alpha scale embedding triangles seed data_ base_ stages_ correction_alpha_ "
-        "scale_ smoothing_alpha_",
+        "scale_ smoothing_alpha_ power_",
     ),
     "LabelPropagation": Kind("estimators.propagation", f"{_PROPAGATION} mean_"),
     "ResidualPropagation": Kind(

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from gmrf import BinaryClassifier, CorrectAndSmooth, Graph, LinearGraphConvolution
+from gmrf.estimators.sharpening import POWERS, sharpened
 from gmrf.graph.structure import triangle_counts
 
 
@@ -54,3 +57,25 @@ def test_the_threshold_finds_a_rare_class(shares, rare):
 def test_the_binary_route_needs_two_classes():
     with pytest.raises(ValueError, match="needs two classes"):
         BinaryClassifier().fit(*communities(0.08, 0.005)[:3])
+
+
+def test_the_probabilities_are_calibrated_and_keep_their_classes():
+    graph, X, y, truth, hidden = communities(0.008, 0.001, size=1500)
+    model = CorrectAndSmooth().fit(graph, X, y)
+    classes, confidence = model.predict(), model.predict_proba().max(axis=1)[hidden].mean()
+    accuracy = np.mean((classes == truth)[hidden])
+    assert confidence == pytest.approx(accuracy, abs=0.03)
+    model.power_ = None
+    assert model.predict_proba().max(axis=1)[hidden].mean() < accuracy - 0.1
+    np.testing.assert_array_equal(model.predict(), classes)
+
+
+def test_no_power_turns_a_narrow_win_into_a_tie():
+    assert sharpened(np.array([[np.nextafter(0.5, 0), 0.5]]), POWERS[0]).argmax() == 1
+
+
+def test_a_fixed_base_calibrates_only_if_it_did_not_memorise_the_labels():
+    graph, X, y, truth, hidden = communities(0.008, 0.001, size=1500)
+    forest = RandomForestClassifier(20, random_state=0).fit(X[~hidden], truth[~hidden]).predict_proba(X)
+    assert "not calibrated" in str(CorrectAndSmooth(forest).fit(graph, X, y).summary())
+    assert CorrectAndSmooth(softmax(1.5 * X, axis=1)).fit(graph, X, y).power_ > 1
