@@ -30,7 +30,9 @@ class Formula:
     exposure: Annotated[str | None, option("Expected counts, or the population at risk.")] = None
     trials: Annotated[str | None, option("What a binomial count is out of. Default: 1.")] = None
     features: Annotated[str | None, option("Columns that get a slope. Default: none.", "A,B")] = None
-    field: Annotated[Field, typer.Option(help="The effect of each node.")] = Field.bym2
+    field: Annotated[
+        Field | None, typer.Option(help="The effect of each node. Default: bym2, or icar for negative_binomial.")
+    ] = None
     time: Annotated[str | None, option("Years or dates. A node may then have many rows.")] = None
     trend: Annotated[
         Trend,
@@ -54,7 +56,10 @@ class Formula:
 
     def model(self, graph: Any) -> Any:
         terms = gmrf.terms
-        on_graph = {Field.bym2: terms.BYM2, Field.icar: terms.ICAR, Field.leroux: terms.Leroux}.get(self.field)
+        family = self.family or ("poisson" if self.exposure else "binomial" if self.trials else "normal")
+        # The negative binomial's own noise cannot be told from the independent part of BYM2.
+        field = self.field or (Field.icar if family == "negative_binomial" else Field.bym2)
+        on_graph = {Field.bym2: terms.BYM2, Field.icar: terms.ICAR, Field.leroux: terms.Leroux}.get(field)
         total: Any = on_graph(graph, "node") if on_graph else terms.Independent("node")
         if self.time:
             walk = terms.RandomWalk(self.time)
@@ -63,7 +68,6 @@ class Formula:
                 Trend.ar1: total * terms.AR1(self.time) + walk,
             }
             total = sums.get(self.trend, total + walk)
-        family = self.family or ("poisson" if self.exposure else "binomial" if self.trials else "normal")
         return gmrf.LatentModel(terms.Linear(names(self.features)) + total if self.features else total, str(family))
 
 

@@ -62,3 +62,16 @@ def test_a_panel_is_forecast(table, capsys):
 def test_bad_input_ends_in_one_line(table, capsys, options, message):
     assert main(["fit", "edges.csv", *options.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ("--family negative_binomial", terms.ICAR),
+        ("--family negative_binomial --field bym2", terms.BYM2),
+        ("", terms.BYM2),
+    ],
+)
+def test_the_default_field_suits_the_family(table, options, kind):
+    assert main(f"fit edges.csv nodes.csv --target cases --exposure n -q --save fit.gmrf {options}".split()) == 0
+    assert repr(gmrf.load("fit.gmrf").model).count(kind.__name__) == 1
