@@ -9,7 +9,9 @@ from sklearn.linear_model import LinearRegression
 
 from gmrf.checks import check_counts, check_level, checked_choice
 from gmrf.estimators.base import GraphEstimator
+from gmrf.estimators.base_errors import coefficient_errors, linear_design, thawed_predictions
 from gmrf.estimators.bases import as_base, cannot_be_refitted
+from gmrf.estimators.bounds import checked_bounds, clipped
 from gmrf.estimators.convolution import LinearGraphConvolution, precision_of_labels
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.error_sizes import quantile
@@ -100,6 +102,9 @@ class ResidualPropagation(_Propagation):
             least squares.
         residuals: "training", "out-of-fold", or "auto", which refits the base on five folds and takes
             out-of-fold residuals if it overfits and they predict better.
+        bounds: (lowest, highest) possible value, either of which may be None; None for no bounds; or "auto", which
+            keeps intervals and draws at 0 or above if there are 30 labels or more and none is negative. Only a pair
+            holds the predictions too.
 
     Attributes:
         base_, alpha_, beta_: the fitted base, and the residuals' precision β(I − αS).
@@ -108,6 +113,7 @@ class ResidualPropagation(_Propagation):
         fold_residuals_: (labels, folds) the residuals of the base without each fold, if the fit made them; else None.
     """
 
+    bounds: Any = "auto"  # for files of versions 1 and 2
     fold_residuals_: np.ndarray | None = None
 
     def __init__(
@@ -117,11 +123,12 @@ class ResidualPropagation(_Propagation):
         joint: bool = False,
         *,
         residuals: str = "auto",
+        bounds: Any = "auto",
         grid: Any = SIGNED_GRID,
         seed: int = 0,
     ) -> None:
         self.base, self.alpha, self.joint = base, alpha, joint
-        self.residuals, self.grid, self.seed = residuals, grid, seed
+        self.residuals, self.bounds, self.grid, self.seed = residuals, bounds, grid, seed
 
     def predict(self, graph: Any = None, X: Any = None, y: Any = None, *, return_std: bool = False) -> Any:
         """The mean for every node; with `return_std`, also the standard deviation, which is 0 at a label.
@@ -142,7 +149,7 @@ class ResidualPropagation(_Propagation):
         data = self._resolve(graph, X, y)
         mean, std = self.predict_data(data), self._std(data)
         reach = std * (quantile(self._calibration.errors, level) if self._calibration else 1)
-        return data.indexed(mean - reach), data.indexed(mean + reach)
+        return data.indexed(self._bounded(data, mean - reach)), data.indexed(self._bounded(data, mean + reach))
 
     def sample(
         self, seed: int = 0, num_samples: int = 1000, *, graph: Any = None, X: Any = None, y: Any = None
@@ -152,14 +159,18 @@ class ResidualPropagation(_Propagation):
         data = self._resolve(graph, X, y)
         if self._calibration is None:
             raise ValueError("A single label says nothing about the spread, so nothing can be drawn.")
-        return self.predict_data(data) + self._calibration.draws(data, self._alpha_on(data), seed, num_samples)
+        base_errors = linear_design(self.base_, data) @ self._coefficient_errors
+        errors = self._calibration.draws(data, self._alpha_on(data), seed, num_samples, base_errors)
+        return self._bounded(data, self.predict_data(data) + errors)
 
     def _fit(self, data: NodeData) -> None:
         checked_choice("residuals", self.residuals, RESIDUALS)
+        checked_bounds(self.bounds, data.y[data.observed])
         self.base_ = as_base(LinearGraphConvolution() if self.base is None else self.base)
         self.held_out_: np.ndarray | None = None
         self.fold_residuals_ = None
-        self.__dict__.pop("_calibration", None)
+        for cache in ("_calibration", "_coefficient_errors"):
+            self.__dict__.pop(cache, None)
         if self.joint:
             return self._fit_jointly(data)
         residuals = data.y - self.base_.fit_data(data).predict_data(data)
@@ -178,9 +189,9 @@ class ResidualPropagation(_Propagation):
         return self._learn(data, residuals, by_fold)
 
     def _without_each_fold(self, data: NodeData, folds: np.ndarray) -> np.ndarray:
-        """(nodes, folds) residuals of the base, refitted as it was fitted. A fixed one is out-of-fold already."""
+        """(nodes, folds) residuals of the base, refitted as it was fitted. A fixed one should be out-of-fold."""
         if cannot_be_refitted(self.base_):
-            outputs = [self.base_.predict_data(data)] * folds.shape[1]
+            outputs = thawed_predictions(self.base_, data, folds) or [self.base_.predict_data(data)] * folds.shape[1]
         elif self.joint:
             refit = clone(self).set_params(alpha=self.alpha_)
             outputs = [refit.fit_data(rest := data.hiding(fold)).base_.predict_data(rest) for fold in folds.T]
@@ -226,7 +237,16 @@ class ResidualPropagation(_Propagation):
         if self.held_out_ is not None and (data.has_inputs_of(self.data_) or data.extends(self.data_)):
             held_out = np.r_[self.held_out_, base[len(self.held_out_) :]]
             unbiased = np.where(np.isnan(held_out), base, held_out)
-        return self._spread(data, base, data.y - unbiased)
+        mean = self._spread(data, base, data.y - unbiased)
+        return mean if isinstance(self.bounds, str) else self._bounded(data, mean)
+
+    def _bounded(self, data: NodeData, values: np.ndarray) -> np.ndarray:
+        bounds = checked_bounds(self.bounds, self.data_.y[self.data_.observed])
+        return data.filled(clipped(values, bounds, data.y))
+
+    @cached_property
+    def _coefficient_errors(self) -> np.ndarray:
+        return coefficient_errors(self.base_, self.alpha_, self.joint)
 
     def _std(self, data: NodeData) -> np.ndarray:
         if self._calibration is None:

@@ -9,6 +9,7 @@ from gmrf.estimators.data import NodeData
 from gmrf.estimators.error_sizes import resized
 from gmrf.graph import Graph
 from gmrf.graph.regions import hops
+from gmrf.inference import label_propagation
 from gmrf.inference.conditioning import Posterior
 from gmrf.models import ResidualModel
 
@@ -46,11 +47,20 @@ class Spread:
         """(nodes,), and 0 at a label."""
         return self._rescaled(data, _around_labels(data, alpha).std(seed=self.seed))
 
-    def draws(self, data: NodeData, alpha: Any, seed: int, count: int) -> np.ndarray:
-        """(count, nodes) errors, correlated as the model's are, and sized as the held-out ones."""
+    def draws(self, data: NodeData, alpha: Any, seed: int, count: int, base_errors: np.ndarray) -> np.ndarray:
+        """(count, nodes) errors, correlated as the model's and the base's are, and sized as the held-out ones.
+
+        The base's errors are the (nodes, sources) `base_errors` times standard normals, at β = 1.
+        """
         posterior = _around_labels(data, alpha)
         unit_std = posterior.std(seed=self.seed)
-        scores = posterior.sample(seed, count) / np.where(unit_std > 0, unit_std, 1)
+        # Propagation mends the part that shows at the labels.
+        shared = base_errors - label_propagation(
+            data.graph, np.where(data.observed[:, None], base_errors, np.nan), alpha
+        )
+        sources = np.random.default_rng([seed, 1]).normal(size=(count, shared.shape[1]))
+        total_std = np.sqrt(unit_std**2 + (shared**2).sum(axis=1))
+        scores = (posterior.sample(seed, count) + sources @ shared.T) / np.where(total_std > 0, total_std, 1)
         return resized(scores, self.errors) * self._rescaled(data, unit_std)
 
     def _rescaled(self, data: NodeData, unit_std: np.ndarray) -> np.ndarray:

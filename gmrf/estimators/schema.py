@@ -94,7 +94,7 @@ SCHEMA = {
     ),
     "LabelPropagation": Kind("estimators.propagation", f"{_PROPAGATION} mean_"),
     "ResidualPropagation": Kind(
-        "estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_ fold_residuals_"
+        "estimators.propagation", f"{_PROPAGATION} base joint residuals bounds base_ held_out_ fold_residuals_"
     ),
     **{name: Kind("networks.spatial", _NETWORK) for name in ("GCN", "GIN", "MLP", "SGC")},
     "GraphSAGE": Kind("networks.spatial", f"{_NETWORK} aggregation"),

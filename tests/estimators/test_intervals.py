@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import gmrf
 from gmrf import Graph, LinearGraphConvolution, ResidualPropagation
+from gmrf.estimators.base_errors import thawed_predictions
 from gmrf.estimators.tuning import make_folds
 from tests import dense
 from tests.estimators.saved.examples import FOLDER, fitted
@@ -48,13 +52,74 @@ def test_intervals_cover_over_any_base(survey, kind):
     assert np.mean(((lower < truth) & (truth < upper))[np.isnan(y)]) == pytest.approx(0.8, abs=0.06)  # 2.4 std errors
 
 
-def test_draws_have_the_intervals_and_krigings_correlation(problem):
+def error_covariance(W, X, hidden, alpha, joint=False):
+    """Of least squares and then kriging, at the hidden nodes: both are linear in the labels."""
+    prior, design, labels = dense.residual_covariance(W, alpha), np.c_[np.ones(len(X)), X], np.eye(len(X))[~hidden]
+    Q = np.linalg.inv(labels @ prior @ labels.T)
+    weighted = (Q if joint else np.eye(len(Q))) @ design[~hidden]
+    left = np.eye(len(X)) - design @ np.linalg.solve(weighted.T @ design[~hidden], weighted.T @ labels)
+    errors = (left - prior @ labels.T @ Q @ labels @ left)[hidden]
+    return errors @ prior @ errors.T
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_a_total_has_the_error_that_the_base_shares_among_its_nodes(problem, joint):
+    (W, graph, X, _, truth), hidden = problem, np.arange(225) >= 30
+    model = ResidualPropagation(LinearRegression(), 0.7, joint, bounds=None).fit(
+        graph, X, np.where(hidden, np.nan, truth)
+    )
+    covariance = error_covariance(W, X, hidden, 0.7, joint)
+    std = np.sqrt(covariance.diagonal())
+    found = np.corrcoef(model.sample(0, 4000)[:, hidden].T).sum()
+    assert np.sqrt(found) == pytest.approx(np.sqrt((covariance / np.outer(std, std)).sum()), rel=0.04)
+
+
+def test_bounds_hold_intervals_and_draws_and_only_given_ones_hold_predictions(problem):
+    _, graph, X, y, _ = problem
+    y = (y - np.nanmedian(y)).clip(0)
+    free, auto, given = (ResidualPropagation(bounds=b).fit(graph, X, y) for b in (None, "auto", (0, np.nanmax(y))))
+    assert free.predict().min() < 0
+    np.testing.assert_array_equal(auto.predict(), free.predict())
+    np.testing.assert_array_equal(auto.predict_interval(), np.clip(free.predict_interval(), 0, None))
+    np.testing.assert_array_equal(auto.sample(0, 5), free.sample(0, 5).clip(0))
+    np.testing.assert_array_equal(given.predict(), free.predict().clip(0, np.nanmax(y)))
+    assert given.sample(0, 50).max() == np.nanmax(y)
+    np.testing.assert_array_equal(auto.predict_interval(y=y - 1), free.predict_interval(y=y - 1))
+    with pytest.raises(ValueError, match="outside the bounds"):
+        ResidualPropagation(bounds=(1, None)).fit(graph, X, y)
+
+
+def test_a_frozen_base_is_refitted_only_if_it_saw_the_labels(survey):
+    (graph, X, y, truth), known = survey, ~np.isnan(survey[2])
+    frozen = FrozenEstimator(RandomForestRegressor(20, random_state=0).fit(X[known][::-1], y[known][::-1]))
+    lower, upper = ResidualPropagation(frozen).fit(graph, X, y).predict_interval(level=0.8)
+    assert np.mean(((lower < truth) & (truth < upper))[~known]) == pytest.approx(0.8, abs=0.06)
+    frozen = FrozenEstimator(RandomForestRegressor(20, random_state=0).fit(X[~known], truth[~known]))
+    model = ResidualPropagation(frozen).fit(graph, X, y)
+    assert thawed_predictions(model.base_, model.data_, make_folds(model.data_, 0)) is None
+
+
+@pytest.mark.parametrize("kind", ["array", "function", "network", "sparse"])
+def test_any_base_has_draws_about_its_prediction(problem, kind):
+    _, graph, X, y, _ = problem
+    base = {
+        "array": X[:, 0],
+        "function": lambda mask: X[:, 0] + y[mask].mean(),
+        "network": gmrf.networks.SGC(depth=1, max_steps=5),
+    }.get(kind, LinearRegression())
+    model = ResidualPropagation(base, 0.5, kind == "network", bounds=None)
+    model.fit(graph, csr_array(X) if kind == "sparse" else X, y)
+    mean, std = model.predict(return_std=True)
+    assert (np.abs(model.sample(0, 400).mean(axis=0) - mean) <= 0.25 * std + 1e-9).all()
+
+
+def test_draws_have_the_intervals_and_the_correlation_of_the_errors(problem):
     W, graph, X, y, _ = problem
-    model, hidden = ResidualPropagation(LinearRegression(), 0.95).fit(graph, X, y), np.isnan(y)
+    model, hidden = ResidualPropagation(LinearRegression(), 0.95, bounds=None).fit(graph, X, y), np.isnan(y)
     draws, (lower, upper) = model.sample(1, 4000), model.predict_interval(level=0.7)
     assert (draws[:, ~hidden] == y[~hidden]).all()
     np.testing.assert_allclose(((lower < draws) & (draws < upper))[:, hidden].mean(axis=0), 0.7, atol=0.03)
-    covariance = dense.kriging(dense.residual_covariance(W, 0.95), y)[1][hidden][:, hidden]
+    covariance = error_covariance(W, X, hidden, 0.95)
     std = np.sqrt(covariance.diagonal())
     np.testing.assert_allclose(np.corrcoef(draws[:, hidden].T), covariance / np.outer(std, std), atol=0.08)
     np.testing.assert_array_equal(model.sample(1, 3), model.sample(1, 3))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from gmrf.checks import check_counts, check_level
+from gmrf.estimators.bounds import checked_bounds, clipped
 from gmrf.estimators.data import NodeData
 from gmrf.estimators.default.calibration import Calibration, Far
 from gmrf.estimators.default.field_route import FieldRoute
@@ -24,8 +25,6 @@ from gmrf.graph.values import node_columns
 from gmrf.linalg.blas_threads import one_blas_thread
 from gmrf.linalg.boundary import boundary
 from gmrf.summary import Summary
-
-ENOUGH_FOR_A_BOUND = 30  # labels, none of them negative
 
 
 class GraphRegressor(DefaultEstimator):
@@ -166,7 +165,7 @@ class GraphRegressor(DefaultEstimator):
     @one_blas_thread()
     def _fit(self, data: NodeData) -> None:
         labels = data.y[data.observed]
-        bounds = _checked_bounds(self.bounds, labels)
+        bounds = checked_bounds(self.bounds, labels)
         self._forget()
         self.centre_, self.scale_ = float(labels.mean()), float(labels.std())
         self.model_: Any = None
@@ -247,10 +246,7 @@ class GraphRegressor(DefaultEstimator):
         return self._in_units(data, is_smoothed, self.warp_.inverse(warped))
 
     def _in_units(self, data: NodeData, is_smoothed: bool, values: np.ndarray) -> np.ndarray:
-        low, high = self.bounds_
-        # A new label beyond a bound shows that it is none.
-        bounds = -np.inf if (data.y < low).any() else low, np.inf if (data.y > high).any() else high
-        values = (self.centre_ + self.scale_ * values).clip(*bounds)
+        values = clipped(self.centre_ + self.scale_ * values, self.bounds_, data.y)
         return values if is_smoothed else data.filled(values)
 
     def _constant_spread(self, data: NodeData) -> np.ndarray:
@@ -261,14 +257,3 @@ class GraphRegressor(DefaultEstimator):
         if self.warp_ is None:
             return Summary("", {}, notes=("The known labels are all equal, so that value is predicted everywhere.",))
         return describe(self)
-
-
-def _checked_bounds(bounds: Any, labels: np.ndarray) -> tuple[float, float]:
-    if bounds is None or (isinstance(bounds, str) and bounds == "auto"):
-        return 0.0 if bounds and len(labels) >= ENOUGH_FOR_A_BOUND and labels.min() >= 0 else -np.inf, np.inf
-    if np.shape(bounds) != (2,):
-        raise ValueError(f'bounds must be "auto", None or a pair such as (0, 100), not {bounds!r}.')
-    low, high = (far if bound is None else float(bound) for bound, far in zip(bounds, (-np.inf, np.inf), strict=True))
-    if not low <= labels.min() <= labels.max() <= high:
-        raise ValueError(f"The labels run from {labels.min():.6g} to {labels.max():.6g}, outside the bounds {bounds}.")
-    return low, high
