@@ -20,8 +20,8 @@ def test_a_base_sees_the_users_own_classes(problem, low, high, is_frozen):
     seen, classes = ~np.isnan(problem.y), np.where(problem.truth > 5, high, low)
     own = LogisticRegression(class_weight={high: 5}).fit(problem.X[seen], classes[seen])
     model = CorrectAndSmooth(FrozenEstimator(own) if is_frozen else own, 0.5, 0.0, 0.0)
-    probabilities = model.fit(problem.graph, problem.X, np.where(seen, classes, None)).predict_proba()
-    np.testing.assert_allclose(probabilities[~seen], own.predict_proba(problem.X[~seen]), atol=1e-5)
+    model.fit(problem.graph, problem.X, np.where(seen, classes, None)).power_ = None
+    np.testing.assert_allclose(model.predict_proba()[~seen], own.predict_proba(problem.X[~seen]), atol=1e-5)
 
 
 def test_a_frozen_base_is_matched_by_class(problem):
