@@ -1,5 +1,6 @@
 """Linear graph convolution: least squares on smoothed features."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,14 +93,15 @@ class LinearGraphConvolution(GraphEstimator):
             self.linear_.intercept - self.linear_.coefficients @ (self.data_.encoder.means / self.data_.encoder.scales)
         )
 
-    def _describe(self) -> Summary:
-        encoder = self.data_.encoder
+    def _describe(self, errors: np.ndarray | None = None) -> Summary:
+        """`errors` are standard errors that allow for correlated residuals, in place of the fit's own."""
+        encoder, linear = self.data_.encoder, self.linear_ if errors is None else replace(self.linear_, errors=errors)
         table = pd.DataFrame(
-            self.linear_.estimates / encoder.scales[:, None], encoder.names, ["coefficient", "standard error"]
+            linear.estimates / encoder.scales[:, None], encoder.names, ["coefficient", "standard error"]
         )
-        caution = "Standard errors assume independent residuals; ResidualPropagation(joint=True) does not."
+        caution = "Standard errors assume independent residuals; ResidualPropagation over this base does not."
         facts = {"alpha": self.alpha_, "intercept": self.intercept_}
-        notes = unidentified(table.coefficient) + (() if self.is_generalised_ else (caution,))
+        notes = unidentified(table.coefficient) + (() if self.is_generalised_ or errors is not None else (caution,))
         return Summary("", facts, {"coefficients": table}, notes)
 
 

@@ -269,13 +269,23 @@ class ResidualPropagation(_Propagation):
         return Spread.learn(data, self.alpha_, folds, by_fold, self.seed)
 
     def _describe(self) -> Summary:
-        own, base = super()._describe(), self.base_._describe()
+        own, base = super()._describe(), self._describe_base()
         facts = {
             "residuals": "training" if self.held_out_ is None else "out-of-fold",
             "base": type(self.base_).__name__,
             **{f"base {name}": value for name, value in base.facts.items()},
         }
         return Summary("", own.facts | facts, base.tables, own.notes + base.notes)
+
+    def _describe_base(self) -> Summary:
+        """Ordinary least squares gets the standard errors that it has under the correlation of its residuals."""
+        base, data = self.base_, self.data_
+        if self.joint or not isinstance(base, LinearGraphConvolution):
+            return base._describe()
+        root, residuals = self._coefficient_errors, (data.y - base.predict_data(data))[data.observed]
+        squares = residuals @ precision_of_labels(data.graph, data.observed, self.alpha_)(residuals[:, None])[:, 0]
+        freedom = len(residuals) - root.shape[1]
+        return base._describe(np.sqrt((squares / freedom if freedom > 0 else np.nan) * (root[1:] ** 2).sum(axis=1)))
 
 
 def _is_rounding(data: NodeData, residuals: np.ndarray) -> bool:

@@ -168,3 +168,14 @@ def test_saved_models_of_every_version_give_the_intervals_of_a_new_fit(tmp_path)
     gmrf.save({"LGC/RP": [model]}, tmp_path / "new.gmrf")
     for path in [*FOLDER.glob("*.gmrf"), tmp_path / "new.gmrf"]:
         np.testing.assert_allclose(gmrf.load(path)["LGC/RP"][0].predict_interval(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.9])
+def test_the_standard_errors_of_an_ordinary_base_allow_for_the_correlation(problem, alpha):
+    (W, graph, X, y, _), known = problem, ~np.isnan(problem.y)
+    summary = ResidualPropagation(LinearGraphConvolution(0), alpha).fit(graph, X, y).summary()
+    design, prior = np.c_[np.ones(225), X][known], dense.residual_covariance(W, alpha)[known][:, known]
+    left = y[known] - design @ (fitting := np.linalg.pinv(design)) @ y[known]
+    variances = left @ np.linalg.solve(prior, left) / (known.sum() - 4) * (fitting @ prior @ fitting.T).diagonal()
+    np.testing.assert_allclose(summary["coefficients"]["standard error"], np.sqrt(variances[1:]), rtol=1e-5)
+    assert "independent" not in str(summary)

@@ -47,7 +47,7 @@ def test_lgc_with_residual_propagation_is_the_dense_formula(problem):
 
     model = ResidualPropagation(LinearGraphConvolution(0.7), 0.9).fit(graph, pd.DataFrame(X, columns=[*"abc"]), y)
     np.testing.assert_allclose(model.predict(), expected, atol=1e-8)
-    np.testing.assert_allclose(model.summary()["coefficients"].loc[[*"abc"]].T, [coefficients[1:], errors[1:]])
+    np.testing.assert_allclose(model.base_.summary()["coefficients"].loc[[*"abc"]].T, [coefficients[1:], errors[1:]])
     assert list(model.feature_names_in_) == [*"abc"]
 
 
