@@ -90,11 +90,11 @@ SCHEMA = {
     "CorrectAndSmooth": Kind(
         "estimators.correct_smooth",
         "base correction_alpha smoothing_alpha scale embedding triangles seed data_ base_ stages_ correction_alpha_ "
-        "scale_ smoothing_alpha_",
+        "scale_ smoothing_alpha_ power_",
     ),
     "LabelPropagation": Kind("estimators.propagation", f"{_PROPAGATION} mean_"),
     "ResidualPropagation": Kind(
-        "estimators.propagation", f"{_PROPAGATION} base joint residuals base_ held_out_ fold_residuals_"
+        "estimators.propagation", f"{_PROPAGATION} base joint residuals bounds base_ held_out_ fold_residuals_"
     ),
     **{name: Kind("networks.spatial", _NETWORK) for name in ("GCN", "GIN", "MLP", "SGC")},
     "GraphSAGE": Kind("networks.spatial", f"{_NETWORK} aggregation"),
