@@ -1,1 +1,1 @@
-"""The default estimators: one Gaussian model, with nothing to tune."""
+"""The default estimators: a regressor and a classifier, with nothing to tune."""

@@ -57,4 +57,7 @@ def outputs(estimator):
 if __name__ == "__main__":
     fits = {name: fitted(name) for name in ESTIMATORS}
     fits["latent"] = latent_fit()
+    X = new_data(seed=0)[1].assign(lon=np.arange(36) % 6, lat=np.arange(36) // 6 + np.arange(36) ** 2 / 5000)
+    on_points = gmrf.Graph.from_coordinates(X[["lon", "lat"]])
+    fits["points"] = gmrf.ResidualPropagation().fit(on_points, X, np.sin(X["lon"]).where(np.arange(36) % 3 > 0))
     gmrf.save({name: (fit, outputs(fit)) for name, fit in fits.items()}, FOLDER / f"version-{VERSION}.gmrf")
