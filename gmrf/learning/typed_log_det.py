@@ -77,7 +77,9 @@ def _log_form(block: Masked, probes: jax.Array) -> jax.Array:
         return jnp.sum(vectors[0] ** 2 * jnp.log(jnp.where(nodes > 0, nodes, 1)))  # an exhausted run leaves zeros
 
     start = lanczos_start(probes)
-    return jnp.sum(start.norm**2 * jax.vmap(quadrature, in_axes=1)(*jax.lax.scan(step, start, length=DEPTH)[1]))
+    diagonals, couplings = jax.lax.scan(step, start, length=DEPTH)[1]
+    # One at a time: a batched eigh waits on XLA's CPU threads, so two at once can each wait for the other's for ever.
+    return jnp.sum(start.norm**2 * jax.lax.map(lambda pair: quadrature(*pair), (diagonals.T, couplings.T)))
 
 
 @_log_form.defjvp

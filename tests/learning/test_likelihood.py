@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -119,6 +121,16 @@ def test_the_typed_loss_leaves_no_product_to_a_gpus_rounding():
     with jax.default_matmul_precision(None):
         program = jax.jit(jax.value_and_grad(lambda alpha: loss(np.ones(16), alpha, 1.0))).lower(np.zeros(2)).as_text()
     assert not [line for line in program.splitlines() if "dot_general" in line and "HIGHEST" not in line]
+
+
+def test_the_typed_loss_has_no_batched_eigh_which_could_hang_on_two_cores():
+    pairs = np.argwhere(np.triu(dense.grid(4)))
+    graph = Graph.from_edges(pairs, types=np.arange(len(pairs)) % 2)
+    loss = MarginalLikelihood(graph, np.arange(16) % 3 > 0, "stochastic")
+    program = str(jax.make_jaxpr(lambda alpha: loss(np.ones(16), alpha, 1.0))(np.zeros(2)))
+    shapes = re.findall(r"\[([\d,]+)\] = eigh\[", program)  # of the eigenvalues
+    assert shapes
+    assert not [shape for shape in shapes if "," in shape]
 
 
 def test_the_held_out_loss_and_the_prediction_are_the_dense_conditional(weights):
