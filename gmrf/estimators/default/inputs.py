@@ -20,7 +20,7 @@ from gmrf.linalg.fill import factor_seconds
 
 MAX_WIDTH = 256  # more features than this are smoothed through their principal components
 MAX_BLOCK_CELLS = 32_000_000
-MAX_EDGE_TYPES = 4  # the commonest get fields of their own
+MAX_EDGE_TYPES = 4
 FLOAT64_NODES = 500  # up to here, float32 would save no time
 REACHES = {"near": 2, "far": 8, "distant": 60}  # the times of the heat kernels that average the features
 CHUNK = 1 << 22  # cells
@@ -65,9 +65,8 @@ class Inputs:
         views = {"graph": View(adjacency, dtype)}
         if tamed.shape[1] and training.graph.num_edges:
             views["alike"] = View(_reweighted(adjacency, _alike(graph.adjacency, tamed, size)), dtype)
-        by_type = training.graph.adjacency_by_type
-        kinds = sorted(by_type, key=lambda kind: -by_type[kind].nnz)[:MAX_EDGE_TYPES]
-        for place, kind in enumerate(kinds if len(kinds) > 1 else []):
+        kinds = commonest_types(training.graph)
+        for place, kind in enumerate(kinds):
             views[f"type {place}"] = View(_reweighted(adjacency, graph.adjacency_by_type[kind]), dtype)
             if place or len(kinds) > 2:  # of two types, flipping one is flipping the other and then S
                 flipped = graph.adjacency - 2 * graph.adjacency_by_type[kind]
@@ -121,6 +120,12 @@ class Inputs:
         ]
         levelled, blocks, variances = zip(*parts, strict=True)
         return tuple(field for part in levelled for field in part), np.vstack(blocks), np.vstack(variances)
+
+
+def commonest_types(graph: Graph) -> list[Any]:
+    """The edge types that get weights of their own; none, unless there are several to tell apart."""
+    by_type = graph.adjacency_by_type
+    return sorted(by_type, key=lambda kind: -by_type[kind].nnz)[:MAX_EDGE_TYPES] if len(by_type) > 1 else []
 
 
 def chunks(count: int, width: int) -> list[slice]:

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gmrf.estimators.default.diffusion import filtered, polynomial, smoothed
-from gmrf.estimators.default.inputs import MAX_EDGE_TYPES, chunks
+from gmrf.estimators.default.inputs import chunks, commonest_types
 from gmrf.estimators.features import dense
 from gmrf.graph import Graph
 from gmrf.graph.operators import normalized_adjacency
@@ -35,8 +35,7 @@ class Terrain:
         self.graph, self.seed, self.is_sparse = graph, seed, sparse.issparse(features)
         self.degrees = graph.adjacency.sum(axis=1) / (graph.adjacency.data.mean() if graph.num_edges else 1)
         self.walk = _walk(graph.adjacency)
-        kinds = sorted(graph.adjacency_by_type.items(), key=lambda kind: -kind[1].nnz)[:MAX_EDGE_TYPES]
-        self.walks_by_type = {name: _walk(weights) for name, weights in kinds if len(kinds) > 1}
+        self.walks_by_type = {kind: _walk(graph.adjacency_by_type[kind]) for kind in commonest_types(graph)}
 
         self.counts = _counts(features) if self.is_sparse else None
         rows = normalize(features) if self.is_sparse else features
